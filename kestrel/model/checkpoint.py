@@ -1,44 +1,15 @@
-"""Find a model's files, and read its weights one tensor at a time (day 18)."""
+"""Read a model's weights one tensor at a time (day 18)."""
 
 import hashlib
 import os
 from pathlib import Path
-from typing import Any
 
 import torch
-from huggingface_hub import snapshot_download
-from huggingface_hub.errors import HFValidationError
 from safetensors import SafetensorError, safe_open
-from tqdm import tqdm
 
 from kestrel.model.config import read_config
+from kestrel.model.hub import locate
 from kestrel.model.jsonfile import read_json
-
-
-class _Progress(tqdm):
-    """One bar on stderr that stays hidden when the files are here already."""
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        hidden = not options.get("desc", "").startswith("Downloading")  # the hub asks for three
-        options.update(delay=1.0, leave=False, disable=hidden)
-        super().__init__(*arguments, **options)
-
-    def display(self, *arguments: Any, **options: Any) -> None:
-        if self.n and self.format_dict["elapsed"] >= self.delay:  # the hub redraws regardless
-            super().display(*arguments, **options)
-
-
-def locate(model: str | os.PathLike[str], *, weights: bool = True) -> Path:
-    """Return the model's folder, downloading it first if `model` is a hub id."""
-    folder = Path(model).expanduser()
-    if folder.is_dir():
-        return folder
-    patterns = ["*.json", "*.jinja", *(["model*.safetensors"] if weights else [])]
-    bar: Any = _Progress
-    try:
-        return Path(snapshot_download(str(model), allow_patterns=patterns, tqdm_class=bar))
-    except (OSError, HFValidationError) as error:
-        raise ValueError(f"{str(model)!r} is not a folder, nor a hub model: {error}") from error
 
 
 class Checkpoint:
