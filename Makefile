@@ -5,7 +5,7 @@ READY = $(VENV)/.installed
 COLAB ?= .venv-colab
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: help setup demo test test-gpu test-site test-colab lint book address lab bench bench-gpu
+.PHONY: help setup demo test test-gpu test-site test-lowest test-colab lint book address lab bench bench-gpu
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
@@ -34,6 +34,9 @@ bench-gpu: ## Time the kernels and the engine on this machine's GPU, and record 
 
 test-site: $(READY) ## Open every page of the built book in Chromium
 	$(RUN) -m pytest tests/site
+
+test-lowest: $(READY) ## Run on the lowest versions of the light dependencies that are admitted
+	$(RUN) -m tools.lowest
 
 test-colab: $(COLAB)/.installed ## Run the committed chapters on Colab's versions. DAYS="1 24" picks some
 	$(COLAB)/bin/python -m tools.colab $(DAYS)

@@ -10,13 +10,14 @@ import torch.nn.functional as F
 
 from benchmarks.record import parser, record, shown
 from kestrel.assembly import choose_kernels
-from kestrel.gpu.cuda_c import MEMORIES, Module
-from kestrel.gpu.report import compile_report
-from kestrel.gpu.softmax import online_softmax, unfused_softmax
-from kestrel.gpu.strided import every_nth
-from kestrel.gpu.tiled import product, product_kernel
-from kestrel.gpu.timing import copy_bandwidth, gpu_seconds
+from kestrel.base.rounding import cdiv
 from kestrel.kernels.interface import Kernels, Span, make_batch
+from kestrel.lessons.gpu.cuda_c import MEMORIES, Module
+from kestrel.lessons.gpu.report import compile_report
+from kestrel.lessons.gpu.softmax import online_softmax, unfused_softmax
+from kestrel.lessons.gpu.strided import every_nth
+from kestrel.lessons.gpu.tiled import product, product_kernel
+from kestrel.lessons.gpu.timing import copy_bandwidth, gpu_seconds
 
 Rows = Iterator[dict[str, Any]]
 HEADS = {"Qwen3-0.6B": (16, 8, 128), "SmolLM2-135M": (9, 3, 64)}
@@ -26,7 +27,7 @@ def attention_seconds(kernels: Kernels, model: str, sequences: int, length: int,
     """Per layer, on shuffled blocks. In decode, 1 GiB of layers take turns, so L2 is no help."""
     q_heads, kv_heads, dim = HEADS[model]
     blocks = sequences * length // 16
-    layers = -(-(1 << 30) // (sequences * length * kv_heads * dim * 4)) if new == 1 else 1
+    layers = cdiv(1 << 30, sequences * length * kv_heads * dim * 4) if new == 1 else 1
     kv = kernels.new_kv((layers, 2, kv_heads, blocks, 16, dim)).normal_()
     tables = np.random.default_rng(0).permutation(blocks).reshape(sequences, -1).tolist()
     batch = make_batch([Span([0] * new, length - new, t, True) for t in tables], 16)

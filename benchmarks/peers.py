@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-TABLE = Path(__file__).parents[1] / "kestrel/course/peers.txt"
+TABLE = Path(__file__).parents[1] / "kestrel/course/figures/peers.txt"
 ROWS = {
     "decode": "Decode, one stream",
     "decode-after-2048": "Decode, after 2,048 tokens",

@@ -19,8 +19,8 @@ from benchmarks.cpu.rounds import Rounds, ratio
 from benchmarks.load import load_test
 from benchmarks.record import parser, record, shown, summary
 from kestrel import LLM, SamplingParams
-from kestrel.assembly import DEFAULT_MODEL
-from kestrel.measure.machine import this_machine
+from kestrel.base.machine import this_machine
+from kestrel.model.hub import DEFAULT_MODEL
 from kestrel.serve import Server
 
 PROMPT, REPLY = 32, 64  # short prompts, so that the cost of streaming is not hidden by prefill

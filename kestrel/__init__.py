@@ -3,8 +3,11 @@
 What this module exports is the stable interface. docs/api.md says how far that promise goes.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from kestrel.base._aliases import Finder
 
 if TYPE_CHECKING:
     from kestrel.assembly import Parts
@@ -22,6 +25,8 @@ _HOMES = {
     "Result": "engine.request",
     "SamplingParams": "engine.params",
 }
+
+sys.meta_path.insert(0, Finder())  # the names of earlier releases: see base/moved.py
 
 
 def __getattr__(name: str) -> Any:

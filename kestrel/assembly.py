@@ -1,21 +1,26 @@
 """Choose the parts for this machine, and put an engine together from them."""
 
+import gc
 import os
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import psutil
 import torch
 
+from kestrel.base.limits import usable_cpus, usable_memory
 from kestrel.cache.eviction import Policy
 from kestrel.cache.fingerprint import Fingerprints, fingerprints
+from kestrel.cache.identity import IN_MEMORY, identity
 from kestrel.cache.policies import POLICIES
 from kestrel.cache.prefix import PrefixCache
 from kestrel.cache.store import DiskStore, Store
 from kestrel.cache.tiered import TieredCache
+from kestrel.engine.cache import Cache
 from kestrel.engine.device_sampler import sample_on_device
 from kestrel.engine.engine import Engine, Sampler
 from kestrel.engine.graphs import GraphRunner
@@ -24,11 +29,10 @@ from kestrel.engine.params import require_int
 from kestrel.engine.pool import BlockPool
 from kestrel.engine.runner import Runner
 from kestrel.engine.sampler import sample
-from kestrel.engine.scheduler import Cache, Scheduler
+from kestrel.engine.scheduler import Scheduler
 from kestrel.engine.text import TextStream
-from kestrel.kernels.interface import Kernels
+from kestrel.kernels.interface import Kernels, block_bytes
 from kestrel.kernels.reference import ReferenceKernels
-from kestrel.measure.machine import this_machine
 from kestrel.model.checkpoint import Checkpoint
 from kestrel.model.config import read_eos_ids
 from kestrel.model.llama import Llama
@@ -37,7 +41,6 @@ from kestrel.parallel.leader import Leader
 from kestrel.parallel.shard import Shard
 from kestrel.parallel.worker import Plan
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DTYPES = {"bfloat16": torch.bfloat16, "float16": torch.float16, "float32": torch.float32}
 MAX_POOL_TOKENS = 1 << 21  # the most that `num_blocks=None` asks for
 
@@ -138,8 +141,14 @@ def choose_kernels(
 
 
 def assemble(options: Options, parts: Parts) -> Engine:
+    if parts.store is not DiskStore and options.cache_dir is None:
+        warnings.warn(
+            "The store in `parts` is not used, because there is no cache_dir for it to keep "
+            "blocks in. Pass cache_dir too.",
+            stacklevel=3,
+        )
     size = options.tensor_parallel_size
-    threads = max(1, (options.num_threads or this_machine().cpus) // size)
+    threads = max(1, (options.num_threads or usable_cpus()) // size)
     new_kernels = partial(choose_kernels, options.kernels, options.device, options.dtype, threads)
     kernels = new_kernels()
     checkpoint = Checkpoint(options.model) if size == 1 else _first_shard(options, parts, kernels)
@@ -151,7 +160,7 @@ def assemble(options: Options, parts: Parts) -> Engine:
     max_seqs = min(options.max_num_seqs, max_tokens)
 
     with ThreadPoolExecutor(1) as background:  # hashing the weights takes as long as loading them
-        digest = background.submit(checkpoint.digest) if options.enable_prefix_caching else None
+        digest = background.submit(checkpoint.digest) if options.cache_dir is not None else None
         tokenizer = Tokenizer(folder) if (folder / "tokenizer.json").exists() else None
         model = Llama(checkpoint, kernels, max_len, max_tokens, max_seqs)
 
@@ -167,7 +176,7 @@ def assemble(options: Options, parts: Parts) -> Engine:
         plan = Plan(folder, size, new_kernels, threads, limits, num_blocks, block_size)
         runner = Leader(model, plan)
     pool = parts.pool(num_blocks, block_size)
-    cache = _new_cache(options, parts, pool, runner, digest.result()) if digest else Cache()
+    cache = _new_cache(options, parts, pool, runner, digest.result() if digest else IN_MEMORY)
     return Engine(
         Intake(tokenizer, TextStream, config.vocab_size, max_len, num_blocks * block_size),
         parts.scheduler(pool, cache, max_seqs, max_tokens),
@@ -195,25 +204,29 @@ def _blocks_that_fit(model: Llama, block_size: int, processes: int) -> int:
         torch.cuda.empty_cache()
         budget = torch.cuda.mem_get_info()[0] * 4 // 5
     else:
-        budget = psutil.virtual_memory().available // 4 // processes
-    tokens = budget // (model.config.kv_values_per_token * model.kernels.dtype.itemsize)
-    return max(1, min(tokens, MAX_POOL_TOKENS) // block_size)
+        budget = usable_memory(psutil.virtual_memory().available) // 4 // processes
+    blocks = budget // block_bytes(model.kernels, model.config.kv_shape(1, block_size))
+    return max(1, min(blocks, MAX_POOL_TOKENS // block_size))
+
+
+def release_device_memory() -> None:
+    """PyTorch keeps a GPU's freed memory for itself, where no other program can have it."""
+    if torch.cuda.is_initialized():
+        gc.collect()  # a cycle of references may still hold tensors
+        torch.cuda.empty_cache()
 
 
 def _new_cache(
     options: Options, parts: Parts, pool: BlockPool, runner: Runner, weights: str
-) -> PrefixCache:
-    # Stored blocks are found by this. A change to its keys or values turns them all into misses.
-    identity = {
-        "weights": weights,
-        "config": asdict(runner.model.config),
-        "dtype": str(runner.kernels.dtype),
-        "block_size": int(options.block_size),
-        "numerics": runner.kernels.numerics,
-        "parallel_size": int(options.tensor_parallel_size),
-    }
+) -> Cache:
+    if not options.enable_prefix_caching:
+        return Cache()
+    kernels, size = runner.kernels, options.tensor_parallel_size
+    key = identity(
+        weights, runner.model.config, str(kernels.dtype), options.block_size, kernels.numerics, size
+    )
     policy = POLICIES[options.eviction]() if isinstance(options.eviction, str) else options.eviction
     if options.cache_dir is None:
-        return PrefixCache(pool, policy, identity, parts.fingerprints)
+        return PrefixCache(pool, policy, key, parts.fingerprints)
     store = parts.store(Path(options.cache_dir).expanduser().absolute(), options.cache_bytes)
-    return TieredCache(pool, policy, identity, parts.fingerprints, store, runner)
+    return TieredCache(pool, policy, key, parts.fingerprints, store, runner)

@@ -1,28 +1,20 @@
 """`LLM`: the engine as most programs want it."""
 
 import os
-import weakref
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Self
 
-from kestrel.assembly import DEFAULT_MODEL, Options, Parts, assemble
+from kestrel.assembly import Options, Parts, assemble, release_device_memory
 from kestrel.cache.eviction import Policy
-from kestrel.cache.prefix import PrefixCache
-from kestrel.cache.tiered import TieredCache
 from kestrel.engine.engine import Engine
 from kestrel.engine.intake import Prompt, is_chat
 from kestrel.engine.params import SamplingParams
 from kestrel.engine.request import Request, Result
 from kestrel.kernels.interface import Kernels
+from kestrel.model.hub import DEFAULT_MODEL
 from kestrel.model.tokenizer import Messages, Tokenizer
-from kestrel.parallel.leader import Leader
-
-COUNTERS = (
-    *("steps", "prompt_tokens", "cached_tokens", "computed_tokens", "generated_tokens"),
-    *("preemptions", "evictions", "memory_hit_blocks", "disk_hit_blocks", "disk_saved_blocks"),
-)
 
 
 @dataclass(frozen=True)
@@ -77,7 +69,6 @@ class LLM:
         self._engine: Engine | None = assemble(options, parts or Parts())
         self.name = os.fspath(model)
         self._last_stats: dict[str, int] = {}
-        self._shut_down = weakref.finalize(self, _shut_down, self._engine)  # at exit, too
 
     @property
     def engine(self) -> Engine:
@@ -111,6 +102,8 @@ class LLM:
             for request in requests:
                 while request.finish_reason is None:
                     engine.step()
+                if request.error:
+                    raise request.error
         except BaseException:
             engine.abort(*requests)
             raise
@@ -143,28 +136,31 @@ class LLM:
                     while len(request.tokens) == sent and request.finish_reason is None:
                         engine.step()
                     if len(request.tokens) == sent:
+                        if request.error:
+                            raise request.error
                         return
                     token, sent = request.tokens[sent], sent + 1
                     text, shown = request.text[shown:], len(request.text)
-                    result = request.result if sent == len(request.tokens) else None
+                    last = sent == len(request.tokens) and not request.error
+                    result = request.result if last else None
                 yield Piece(text, token, result)
         finally:
             engine.abort(request)
 
     def stats(self) -> dict[str, int]:
         """Counts since the start, and the state of the queues and the pool now."""
-        return _stats(self._engine) if self._engine else dict(self._last_stats)
+        return self._engine.stats() if self._engine else dict(self._last_stats)
 
     def flush(self) -> None:
         """Wait until all that can be saved under `cache_dir` has been."""
-        with self.engine.lock:
-            if isinstance(cache := self.engine.scheduler.cache, TieredCache):
-                cache.flush()
+        self.engine.flush()
 
     def close(self) -> None:
         """Abort what is unfinished, finish writing to disk, and let go of the model's memory."""
-        self._shut_down()
-        self._last_stats, self._engine = self.stats(), None
+        if self._engine:
+            self._engine.close()
+            self._last_stats, self._engine = self.stats(), None
+            release_device_memory()
 
     def __enter__(self) -> Self:
         return self
@@ -179,27 +175,3 @@ def _as_batch(prompts: str | Sequence[int] | Sequence[Prompt]) -> list[Prompt]:
         return [prompts]  # type: ignore[list-item]
     items = list(prompts)
     return [prompts] if items and isinstance(items[0], Integral) else items  # type: ignore
-
-
-def _stats(engine: Engine) -> dict[str, int]:
-    with engine.lock:
-        scheduler, pool, cache = engine.scheduler, engine.scheduler.pool, engine.scheduler.cache
-        counts = {**scheduler.counts, **(cache.counts if isinstance(cache, PrefixCache) else {})}
-        return {name: counts.get(name, 0) for name in COUNTERS} | {
-            "disk_errors": cache.writer.errors if isinstance(cache, TieredCache) else 0,
-            "waiting": len(scheduler.waiting),
-            "running": len(scheduler.running),
-            "total_blocks": pool.num_blocks,
-            "free_blocks": pool.free,
-            "cached_blocks": cache.idle,
-            "used_blocks": pool.num_blocks - scheduler.available,
-        }
-
-
-def _shut_down(engine: Engine) -> None:
-    with engine.lock:
-        engine.abort(*engine.scheduler.waiting, *engine.scheduler.running)
-        if isinstance(cache := engine.scheduler.cache, TieredCache):
-            cache.close()
-        if isinstance(engine.runner, Leader):
-            engine.runner.close()

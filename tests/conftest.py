@@ -5,8 +5,7 @@ from hypothesis import settings
 from support import FAMILIES, bits, save_model
 
 from kestrel import LLM
-from kestrel.assembly import DEFAULT_MODEL
-from kestrel.model.checkpoint import locate
+from kestrel.model.hub import DEFAULT_MODEL, locate
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

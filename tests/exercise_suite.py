@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from kestrel.course.exercise import exercises_of
+from kestrel.course.checking.exercise import exercises_of
+from kestrel.course.grading.notebook import answers_in, read_cells
 from kestrel.course.manifest import DAYS
-from kestrel.course.notebook import answers_in, read_cells
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 GPU_DAYS = range(12, 17)

@@ -89,5 +89,5 @@ def mean_errors(exact, rounded, prompts, results):
 def assert_all_returned(llm):
     stats = llm.stats()
     assert (stats["running"], stats["waiting"], stats["used_blocks"]) == (0, 0, 0)
-    held = sum(llm.engine.scheduler.pool.references)
+    held = sum(llm.engine.scheduler.pool.ref_count)
     assert held == stats["cached_blocks"] == stats["total_blocks"] - stats["free_blocks"]

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from kestrel.course.grading.notebook import read_cells
 from kestrel.course.manifest import DAYS, modules
-from kestrel.course.notebook import read_cells
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name[:5])

@@ -79,9 +79,9 @@ def test_version_1_of_the_format():
     assert blockfile.decode(b"F" * 32, content).tobytes() == b"KV"
 
 
-def test_version_1_of_the_key(make, tiny):
+def test_version_1_of_the_key(make, tmp_path):
     """A change here turns every stored block into a miss."""
-    identity = dict(make().engine.scheduler.cache.identity)
+    identity = dict(make(cache_dir=tmp_path).engine.scheduler.cache.identity)
     assert len(identity.pop("weights")) == 64 and identity.pop("numerics").startswith("cpu-")
     assert identity == {
         "config": {

@@ -18,8 +18,8 @@ from typer.testing import CliRunner
 
 from kestrel.cache.store import DiskStore
 from kestrel.cli import app
-from kestrel.course.faults import files_in
 from kestrel.kernels.reference import ReferenceKernels
+from kestrel.lessons.crashes.faults import files_in
 
 IDS = prompt(65)
 VERSION_1 = Path(__file__).with_name("store_v1")

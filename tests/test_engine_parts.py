@@ -9,8 +9,9 @@ import pytest
 from support import assert_all_returned, bits, greedy, prompt
 
 from kestrel import Parts, SamplingParams
-from kestrel.course import my_engine, my_kestrel
-from kestrel.course.exercise import exercises_of
+from kestrel.course import my_engine
+from kestrel.course.checking.exercise import exercises_of
+from kestrel.course.reader import my_kestrel
 from kestrel.engine.graphs import GraphRunner, pad_to_graph
 
 PROMPTS = [prompt(length, length) for length in (9, 21, 14)]

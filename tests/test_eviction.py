@@ -12,10 +12,10 @@ from kestrel.cache import adaptive
 from kestrel.cache.policies import POLICIES
 from kestrel.cache.tree import PrefixTree
 from kestrel.cli import app
-from kestrel.course.traces import fetch
-from kestrel.traffic.replay import count_hits, hit_ratio, reuse_distances, serve
-from kestrel.traffic.trace import chained, read_trace
-from kestrel.traffic.workloads import WORKLOADS, generate
+from kestrel.course.labs.traces import fetch
+from kestrel.lessons.traffic.replay import count_hits, hit_ratio, reuse_distances, serve
+from kestrel.lessons.traffic.trace import chained, read_trace
+from kestrel.lessons.traffic.workloads import WORKLOADS, generate
 
 
 @pytest.fixture(scope="module")

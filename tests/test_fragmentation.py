@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from kestrel.measure.fragmentation import (
+from kestrel.lessons.decoding.fragmentation import (
     Job,
     Lengths,
     Pages,

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from kestrel.gpu.banks import conflict_degree, padded, plain, swizzled
-from kestrel.gpu.cards import A100, H100, T4
-from kestrel.gpu.occupancy import limits, occupancy
-from kestrel.gpu.sectors import sectors
-from kestrel.gpu.texture import sample, z_order
+from kestrel.lessons.gpu.banks import conflict_degree, padded, plain, swizzled
+from kestrel.lessons.gpu.cards import A100, H100, T4
+from kestrel.lessons.gpu.occupancy import limits, occupancy
+from kestrel.lessons.gpu.sectors import sectors
+from kestrel.lessons.gpu.texture import sample, z_order
 
 LANE = np.arange(32)
 

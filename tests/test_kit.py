@@ -8,11 +8,14 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from kestrel import SamplingParams
 from kestrel.course import Knobs, my_engine, table
-from kestrel.course.drawing import Drawing
-from kestrel.course.picture import Picture
-from kestrel.course.source import listing
-from kestrel.course.stepper import stepper
-from kestrel.course.today import Today
+from kestrel.course.checking.exercise import Exercise, exercises_of
+from kestrel.course.checking.extract import is_stub
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.source import listing
+from kestrel.course.display.stepper import stepper
+from kestrel.course.reader.today import Today
+from kestrel.engine.pool import BlockPool
 
 HELPER = """
 import hashlib
@@ -145,3 +148,26 @@ def test_a_listing_fails_when_the_source_no_longer_has_its_line():
     assert show("def line", "style =").count("\n") == 5
     with pytest.raises(ValueError, match="not in the source"):
         show("no such line")
+
+
+def careful_bytes(layers, kv_heads):
+    if layers < 0:
+        raise NotImplementedError("a model has layers")
+    return layers * kv_heads
+
+
+def unwritten_bytes(layers, kv_heads):
+    for _ in range(layers):
+        raise NotImplementedError
+
+
+class PoolWithPlans(BlockPool):
+    def defragment(self):
+        raise NotImplementedError
+
+
+def test_an_answer_with_a_branch_or_an_extra_method_left_unwritten_is_checked():
+    exercise = Exercise(name="size", solution=None, check=lambda f: str(f(2, 3)), hints=())
+    assert exercise.judge(careful_bytes).message == "6"
+    assert is_stub(unwritten_bytes)
+    assert exercises_of(20)["MyBlockPool"].judge(PoolWithPlans).state == "passed"

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from kestrel.locality.blur import blur_arrays, direct_blur, sliding_blur, tuned_blur
-from kestrel.locality.layouts import fetched_per_useful_byte, field_addresses, in_blocks
-from kestrel.locality.pages import HUGE_PAGE, fresh_pages, huge_bytes, why_no_huge_pages
-from kestrel.locality.reading import gather, gather_in_turn, seconds_per_place
-from kestrel.locality.sharing import hand_overs, taking_turns
-from kestrel.measure.numa import memory_nodes, running_on
-from kestrel.measure.perf import perf_profile, perf_stat, why_no_perf
+from kestrel.lessons.locality.blur import blur_arrays, direct_blur, sliding_blur, tuned_blur
+from kestrel.lessons.locality.layouts import fetched_per_useful_byte, field_addresses, in_blocks
+from kestrel.lessons.locality.pages import HUGE_PAGE, fresh_pages, huge_bytes, why_no_huge_pages
+from kestrel.lessons.locality.reading import gather, gather_in_turn, seconds_per_place
+from kestrel.lessons.locality.sharing import hand_overs, taking_turns
+from kestrel.lessons.measure.numa import memory_nodes, running_on
+from kestrel.lessons.profiling.perf import perf_profile, perf_stat, why_no_perf
 
 
 def test_gathers_read_every_place_and_no_timed_run_repeats_another():

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from kestrel.locality.geometry import Level
-from kestrel.locality.simulator import simulate
-from kestrel.locality.tracing import trace
-from kestrel.loops.arrays import aligned, noise
-from kestrel.loops.interchange import ORDERS, misses_per_step, product_in, turn_addresses
-from kestrel.loops.tiling import product_addresses, tile_for, tiled_product, tiled_transpose
+from kestrel.lessons.locality.geometry import Level
+from kestrel.lessons.locality.simulator import simulate
+from kestrel.lessons.locality.tracing import trace
+from kestrel.lessons.loops.arrays import aligned, noise
+from kestrel.lessons.loops.interchange import ORDERS, misses_per_step, product_in, turn_addresses
+from kestrel.lessons.loops.tiling import product_addresses, tile_for, tiled_product, tiled_transpose
 
 
 def test_arrays_start_on_a_line_and_are_seeded():

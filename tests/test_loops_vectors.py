@@ -7,19 +7,19 @@ import torch
 from support import greedy
 
 from kestrel import LLM
-from kestrel.course import my_kestrel
-from kestrel.course.exercise import exercises_of
+from kestrel.course.checking.exercise import exercises_of
+from kestrel.course.reader import my_kestrel
 from kestrel.kernels.cpu.matmul import PANEL, ROWS
 from kestrel.kernels.cpu.memory import load
 from kestrel.kernels.cpu.tile import sum_lanes
-from kestrel.loops import fusion
-from kestrel.loops.arrays import aligned, noise
-from kestrel.loops.bf16 import from_bf16, to_bf16
-from kestrel.loops.blas import blas_seconds
-from kestrel.loops.chains import on_symbols
-from kestrel.loops.machine_code import LANES, busiest, hot_loop
-from kestrel.loops.packing import pack_weights, packed_product, register_product
-from kestrel.loops.unrolling import four_chain_dot, plain_dot, vector_dot
+from kestrel.lessons.loops import fusion
+from kestrel.lessons.loops.arrays import aligned, noise
+from kestrel.lessons.loops.bf16 import from_bf16, to_bf16
+from kestrel.lessons.loops.blas import blas_seconds
+from kestrel.lessons.loops.chains import on_symbols
+from kestrel.lessons.loops.machine_code import LANES, busiest, hot_loop
+from kestrel.lessons.loops.packing import pack_weights, packed_product, register_product
+from kestrel.lessons.loops.unrolling import four_chain_dot, plain_dot, vector_dot
 
 # The same loop three ways: two loads, two vector multiply-adds, and one sum that is spilt.
 X86 = """

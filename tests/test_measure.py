@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from kestrel.measure.bandwidth import read_all
-from kestrel.measure.latency import follow, follow_together, make_trail
-from kestrel.measure.machine import CacheLevel, from_linux, from_sysctl, in_bytes, this_machine
-from kestrel.measure.timing import timed
+from kestrel.base.machine import CacheLevel, from_linux, from_sysctl, in_bytes, this_machine
+from kestrel.lessons.measure.bandwidth import read_all
+from kestrel.lessons.measure.latency import follow, follow_together, make_trail
+from kestrel.lessons.measure.timing import timed
 
 
 def test_linux_caches_are_read_without_the_instruction_cache(tmp_path):

@@ -18,7 +18,7 @@ from kestrel.engine.runner import Runner
 from kestrel.kernels.reference import ReferenceKernels
 from kestrel.model.checkpoint import Checkpoint
 from kestrel.model.weights import load_weights
-from kestrel.parallel.group import Group, join_meeting, open_meeting
+from kestrel.parallel.group import Group, connect_to_store, create_store
 from kestrel.parallel.leader import WorkerError
 from kestrel.parallel.shard import Shard
 
@@ -50,10 +50,10 @@ def test_the_shards_of_a_layer_join_up_to_the_whole(tmp_path, family):
 
 
 def test_a_sum_has_the_same_bits_in_every_row_and_every_process():
-    parts, meeting = np.random.default_rng(0).standard_normal((3, 576), np.float32), open_meeting()
+    parts, store = np.random.default_rng(0).standard_normal((3, 576), np.float32), create_store()
 
     def take_part(rank):
-        group = Group(join_meeting(meeting.port), rank, 3, torch.device("cpu"))
+        group = Group(connect_to_store(store.port), rank, 3, torch.device("cpu"))
         group.all_reduce(rows := np.tile(parts[rank], (12, 1)))
         return rows, group  # kept open until the others have finished
 

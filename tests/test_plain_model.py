@@ -5,17 +5,18 @@ import torch
 import torch.nn.functional as F
 from support import VOCAB, bits, greedy, oracle, prompt
 
-from kestrel.course import my_engine, my_kestrel
-from kestrel.course.exercise import exercises_of
+from kestrel.course import my_engine
+from kestrel.course.checking.exercise import exercises_of
 from kestrel.course.exercises.day18 import count_weights
-from kestrel.engine import contiguous, naive
-from kestrel.engine.contiguous import ContiguousCache
-from kestrel.engine.paged import BlockTable, PagedCache
+from kestrel.course.reader import my_kestrel
 from kestrel.engine.pool import BlockPool
-from kestrel.model.attention import attention
+from kestrel.kernels.reference import apply_rope
+from kestrel.lessons.decoding import contiguous, naive
+from kestrel.lessons.decoding.attention import attention
+from kestrel.lessons.decoding.contiguous import ContiguousCache
+from kestrel.lessons.decoding.paged import BlockTable, PagedCache
+from kestrel.lessons.decoding.plain import PlainModel
 from kestrel.model.config import read_config
-from kestrel.model.plain import PlainModel
-from kestrel.model.rope import apply_rope
 from kestrel.model.tokenizer import Tokenizer
 
 B = 4
@@ -113,7 +114,7 @@ def test_a_fork_shares_full_blocks_and_outlives_its_parent(model):
     memory, parent, first = poisoned(model, pool), BlockTable(pool), prompt(2 * B + 2)
     model.forward(first, 0, PagedCache(parent, memory))
     child, second = parent.fork(len(first)), [*first, 7]
-    assert pool.references == [2, 2, 1, 0]
+    assert pool.ref_count == [2, 2, 1, 0]
     with pytest.raises(ValueError, match="shared"):
         model.forward(second, 0, PagedCache(child, memory))
     parent.release()

@@ -7,11 +7,11 @@ from support import greedy, prompt
 from typer.testing import CliRunner
 
 from kestrel.cli import app
-from kestrel.course.exercise import exercises_of
-from kestrel.course.helpdesk import RULES
-from kestrel.traffic import log
-from kestrel.traffic.log import Sent
-from kestrel.traffic.reuse import study
+from kestrel.course.checking.exercise import exercises_of
+from kestrel.course.labs.helpdesk import RULES
+from kestrel.lessons.traffic import log
+from kestrel.lessons.traffic.log import Sent
+from kestrel.lessons.traffic.reuse import study
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import torch
 from support import assert_matches_oracle, bits, greedy, mean_errors, oracle
 
 from kestrel import LLM, SamplingParams
-from kestrel.course.handbook import HANDBOOK
+from kestrel.course.labs.handbook import HANDBOOK
 from kestrel.kernels.cpu.dot import HAS_DOT
 from kestrel.model.tokenizer import Tokenizer
 

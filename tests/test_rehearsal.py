@@ -6,10 +6,11 @@ import pytest
 from support import greedy, prompt
 
 from kestrel import Parts
-from kestrel.course.exercise import exercises_of
-from kestrel.course.rehearsal import Recorder, rehearse, under_load
+from kestrel.course.checking.exercise import exercises_of
+from kestrel.course.labs.rehearsal import Recorder, rehearse, under_load
+from kestrel.engine.cache import Cache
 from kestrel.engine.pool import BlockPool
-from kestrel.engine.scheduler import Cache, Scheduler
+from kestrel.engine.scheduler import Scheduler
 
 
 def test_a_rehearsal_takes_the_real_engines_steps(make):

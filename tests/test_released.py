@@ -14,8 +14,10 @@ import torch
 from support import greedy
 
 from kestrel import SamplingParams
-from kestrel.course import my_engine, my_kestrel
-from kestrel.course.exercise import exercises_of
+from kestrel.base.moved import ARGUMENTS
+from kestrel.course import my_engine
+from kestrel.course.checking.exercise import exercises_of
+from kestrel.course.reader import my_kestrel
 from kestrel.kernels.reference import ReferenceKernels
 
 RELEASED = Path(__file__).with_name("released")
@@ -42,7 +44,9 @@ def faults_of(module, entry):
         return []
     taken = list(inspect.signature(getattr(thing, "fn", thing)).parameters.values())
     taken = [p for p in taken if p.name not in ("self", "cls")]
-    old = arguments.split(",")
+    renamed = ARGUMENTS.get(module.__name__.removeprefix("kestrel."), {})
+    renamed = renamed.get(name) or renamed.get(f"{name}.__init__", {})
+    old = [renamed.get(argument, argument) for argument in arguments.split(",")]
     by_position = [p.name for p in taken if p.kind == p.POSITIONAL_OR_KEYWORD][: len(old)]
     takes_any = any(p.kind == p.VAR_KEYWORD for p in taken)
     lost = [] if takes_any else [a for a in old if a not in [p.name for p in taken]]

@@ -1,7 +1,7 @@
 import pytest
 
 from kestrel.course.figures.day06 import roofline
-from kestrel.measure.roofline import WIDTHS, Roofline, busy_loop, peak_flops
+from kestrel.lessons.measure.roofline import WIDTHS, Roofline, busy_loop, peak_flops
 
 
 def test_the_lower_limit_wins():

@@ -6,10 +6,11 @@ import pytest
 from support import VOCAB, assert_all_returned, bits, greedy, prompt
 
 from kestrel import Parts, SamplingParams
+from kestrel.engine.cache import Cache
 from kestrel.engine.pool import BlockPool
 from kestrel.engine.request import Request
 from kestrel.engine.runner import Runner
-from kestrel.engine.scheduler import Cache, Scheduler
+from kestrel.engine.scheduler import Scheduler
 
 B = 16
 both_ways = pytest.mark.parametrize("caching", [True, False])

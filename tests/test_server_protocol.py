@@ -13,7 +13,7 @@ from serving import CHAT, HELLO, JSON, OLD_ENDPOINT, TEXT, site, until
 from support import assert_all_returned
 
 from kestrel import SamplingParams
-from kestrel.serve.protocol import HARMLESS, NEUTRAL, ChatAsk, TextAsk
+from kestrel.serve.protocol import HARMLESS, NEUTRAL, ChatCompletionRequest, CompletionRequest
 
 GREEDY = SamplingParams(max_tokens=6, temperature=0, logprobs=True)
 END = 2
@@ -215,7 +215,10 @@ def test_options_that_ask_for_nothing_change_nothing(s):
 
 def test_every_option_in_openais_reference_has_been_considered():
     refused = {"audio", "moderation", "reasoning_effort", "verbosity", "web_search_options"}
-    for ours, theirs in [(ChatAsk, chat_create_params), (TextAsk, completion_create_params)]:
+    for ours, theirs in [
+        (ChatCompletionRequest, chat_create_params),
+        (CompletionRequest, completion_create_params),
+    ]:
         options = theirs.CompletionCreateParamsBase.__annotations__.keys()
         assert options - {*ours.model_fields, *NEUTRAL, *HARMLESS} <= refused
 
@@ -275,7 +278,7 @@ def test_an_exception_in_the_engine_is_an_error_and_the_next_request_works(
     assert isinstance(failure.value, openai.InternalServerError) == (not stream or token == 0)
     assert len(received) == (token if stream else 0)
     assert "a secret" in caplog.text and "a secret" not in str(failure.value)
-    error_of(503, s.raw("GET", "/health"))
+    assert s.raw("GET", "/health")[0] == (200 if token else 503)  # at 0, every request fails
     s.director.reset()
     assert s.chat().choices == expected
     assert s.raw("GET", "/health")[0] == 200

@@ -4,12 +4,12 @@ import numba
 import numpy as np
 import pytest
 
-from kestrel.locality import tracing
-from kestrel.locality.geometry import L1, TLB, Level, tlb_of
-from kestrel.locality.lines import addresses_of, count_lines
-from kestrel.locality.simulator import CHUNK, SimulatedCache, simulate
-from kestrel.locality.tracing import trace
-from kestrel.measure.cachegrind import cachegrind, why_no_cachegrind
+from kestrel.lessons.locality import tracing
+from kestrel.lessons.locality.geometry import L1, TLB, Level, tlb_of
+from kestrel.lessons.locality.lines import addresses_of, count_lines
+from kestrel.lessons.locality.simulator import CHUNK, SimulatedCache, simulate
+from kestrel.lessons.locality.tracing import trace
+from kestrel.lessons.profiling.cachegrind import cachegrind, why_no_cachegrind
 
 
 def lru_misses(lines, sets, ways):

@@ -82,16 +82,21 @@ def test_every_block_is_accounted_for_and_every_output_is_the_same(make, alone):
         def blocks_add_up(self):
             scheduler = self.llm.engine.scheduler
             pool, tree = scheduler.pool, scheduler.cache.tree
-            used = Counter(block for request in scheduler.running for block in request.blocks)
+            used = Counter(block for request in scheduler.running for block in request.block_table)
             cached = Counter(entry.block for entry in tree.entries.values())
-            assert pool.references == [used[b] + cached[b] for b in range(pool.num_blocks)]
-            assert pool.free + tree.idle + len(used) == pool.num_blocks
-            assert not any(request.blocks for request in scheduler.waiting)
+            fetches = scheduler.cache.prefetcher.fetches if "cache_dir" in self.options else {}
+            cached.update(block for fetch in fetches.values() for block in fetch.blocks.values())
+            assert fetches.keys() <= scheduler.waiting.keys()
+            assert pool.ref_count == [used[b] + cached[b] for b in range(pool.num_blocks)]
+            assert pool.free + scheduler.cache.idle + len(used) == pool.num_blocks
+            assert not any(request.block_table for request in scheduler.waiting)
             for entry in tree.entries.values():
                 assert (entry.users, cached[entry.block]) == (used[entry.block], 1)
                 assert not entry.parent or tree.entries[entry.parent.fingerprint] is entry.parent
             for request in scheduler.running:  # what it will write to is its own
-                assert all(pool.references[b] == 1 for b in request.blocks[request.computed // 4 :])
+                assert all(
+                    pool.ref_count[b] == 1 for b in request.block_table[request.computed // 4 :]
+                )
 
         def teardown(self):
             if self.llm:

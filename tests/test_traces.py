@@ -7,7 +7,7 @@ import pooch
 import pytest
 import requests
 
-from kestrel.course import traces
+from kestrel.course.labs import traces
 
 CONTENT = b"TIMESTAMP,ContextTokens,GeneratedTokens\n"
 

@@ -9,12 +9,12 @@ pytest.importorskip("triton", reason="Triton has no wheel for this system")
 
 from triton.backends.compiler import GPUTarget
 
-from kestrel.gpu.cards import CARDS
-from kestrel.gpu.cuda_c import MEMORIES, compile_cuda
-from kestrel.gpu.report import compile_report
-from kestrel.gpu.tiled import product_kernel
 from kestrel.kernels.check import Shape, errors
 from kestrel.kernels.triton.kernel_set import TritonKernels
+from kestrel.lessons.gpu.cards import CARDS
+from kestrel.lessons.gpu.cuda_c import MEMORIES, compile_cuda
+from kestrel.lessons.gpu.report import compile_report
+from kestrel.lessons.gpu.tiled import product_kernel
 
 SHARED_LIMIT = {card.arch: card.shared_limit for card in CARDS}
 SHARED_LIMIT[80] = 99 << 10  # an L4 or a GeForce gets an A100's tiles, and has less room

@@ -33,6 +33,7 @@ jobs:
       - if: runner.os == 'Linux'
         run: make lint
       - run: make test
+      - run: make test-lowest
 
   build:
     runs-on: ubuntu-24.04

@@ -17,17 +17,18 @@ from benchmarks.cpu.bookkeeping import bookkeeping
 from benchmarks.cpu.caching import first_token, no_hits
 from benchmarks.cpu.engines import Kestrel, LlamaCpp, Transformers
 from benchmarks.cpu.process import peak_memory, start_up
+from benchmarks.cpu.product import product
 from benchmarks.cpu.rounds import Rounds
 from benchmarks.cpu.throughput import throughput
 from benchmarks.cpu.work import WORK, count_weights
 from benchmarks.record import parser, record
-from kestrel.assembly import DEFAULT_MODEL, choose_kernels
+from kestrel.assembly import choose_kernels
+from kestrel.base.machine import this_machine
 from kestrel.kernels.cpu.dot import DOT_PAYS, HAS_DOT
 from kestrel.kernels.cpu.kernel_set import usable_cpus
 from kestrel.kernels.cpu.target import PATH
-from kestrel.measure.machine import this_machine
-from kestrel.model.checkpoint import locate
 from kestrel.model.config import read_config
+from kestrel.model.hub import DEFAULT_MODEL, locate
 
 TRANSFORMERS = {"transformers": torch.bfloat16, "transformers-float32": torch.float32}
 OTHERS = {
@@ -36,6 +37,7 @@ OTHERS = {
     "start-up": start_up,
     "peak-memory": peak_memory,
     "bookkeeping": lambda folder, threads, rounds: bookkeeping(rounds),
+    "matmul": lambda folder, threads, rounds: product(rounds),
 }
 
 

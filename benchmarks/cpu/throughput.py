@@ -6,8 +6,8 @@ from typing import Any
 
 from benchmarks.cpu.rounds import Rounds, ratio, summaries
 from benchmarks.cpu.work import Work
-from kestrel.measure.bandwidth import read_bandwidth
-from kestrel.measure.roofline import peak_flops
+from kestrel.lessons.measure.bandwidth import read_bandwidth
+from kestrel.lessons.measure.roofline import peak_flops
 from kestrel.model.config import ModelConfig
 
 Engines = Mapping[str, Callable[[Work], float]]

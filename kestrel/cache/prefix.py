@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from kestrel.cache.eviction import Policy
 from kestrel.cache.fingerprint import Fingerprints, fingerprints, root
 from kestrel.cache.tree import Entry, PrefixTree
+from kestrel.engine.cache import Cache
 from kestrel.engine.pool import BlockPool
 from kestrel.engine.request import Request
-from kestrel.engine.scheduler import Cache
 
 
 class PrefixCache(Cache):
@@ -43,6 +43,10 @@ class PrefixCache(Cache):
             known += new
         return known[:blocks]
 
+    def prepare(self, request: Request) -> None:
+        if (full := len(request.tokens) // self.pool.block_size) > len(request.fingerprints):
+            self.chain(request, full)
+
     def reusable(self, request: Request) -> list[bytes]:
         """Never the last token's block: logits are not cached, so that token has to run."""
         return self.chain(request, (len(request.tokens) - 1) // self.pool.block_size)
@@ -68,13 +72,13 @@ class PrefixCache(Cache):
             return
         for fingerprint in self.chain(request, full)[len(pinned) :]:
             index = len(pinned)
-            own = request.blocks[index]
+            own = request.block_table[index]
             # The request's own reference passes to the cache, unless a twin got there first.
             if entry := self.tree.entries.get(fingerprint):
                 self.pool.release(own)
             else:
                 entry = self._add(fingerprint, pinned[-1] if pinned else None, own)
-            request.blocks[index] = self._pin(entry, request)
+            request.block_table[index] = self._pin(entry, request)
 
     def release(self, request: Request) -> None:
         for entry in reversed(self.pinned.pop(request, [])):
@@ -96,6 +100,9 @@ class PrefixCache(Cache):
             for other in running
         )
 
+    def stats(self) -> dict[str, int]:
+        return dict(self.counts)
+
     def _add(self, fingerprint: bytes, parent: Entry | None, block: int) -> Entry:
         return self.tree.add(fingerprint, parent, block)
 
@@ -106,5 +113,5 @@ class PrefixCache(Cache):
         return entry.block
 
     def _lend(self, entry: Entry, request: Request) -> None:
-        request.blocks.append(self._pin(entry, request))
+        request.block_table.append(self._pin(entry, request))
         request.computed += self.pool.block_size

@@ -26,7 +26,7 @@ OURS = re.compile(r"[0-9a-f]{64}\.(safetensors|[0-9a-f]{16}\.tmp)")
 
 
 class Store(Protocol):
-    """`load` runs on the engine's thread, the rest on the writer's. Any of them may raise."""
+    """Any method may raise. Several threads may `load` at once; the writer's runs the rest."""
 
     def load(self, fingerprint: bytes) -> np.ndarray | None:
         """The block's bytes, or None if it is not here."""

@@ -2,7 +2,8 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Protocol
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from kestrel.cache.eviction import Policy
 from kestrel.cache.fingerprint import Fingerprints
+from kestrel.cache.prefetch import Place, Prefetcher
 from kestrel.cache.prefix import PrefixCache
 from kestrel.cache.store import Store
 from kestrel.cache.tree import Entry
@@ -45,22 +47,45 @@ class TieredCache(PrefixCache):
         self.store, self.memory, self.writer = store, memory, Writer()
         self.unsaved: deque[Entry] = deque(maxlen=pool.num_blocks)  # not yet copied
         self.max_jobs = max(2, min(4096, IN_FLIGHT_BYTES // memory.block_bytes))
+        self.prefetcher = Prefetcher(memory.block_bytes)
         self.writer.jobs.put(store.tidy)
 
+    @property
+    def idle(self) -> int:  # type: ignore[override]
+        return self.tree.idle + self.prefetcher.held
+
+    def ready(self, request: Request) -> bool:
+        wanted = self.reusable(request)[len(self.lookup(request)) :]
+        return not wanted or self.prefetcher.has_tried(request, wanted, self._load)
+
     def claim(self, request: Request) -> None:
-        """After the blocks in memory, go on with those on disk."""
+        """After the blocks in memory, go on with those from disk."""
         super().claim(request)
         pinned = self.pinned[request]
         for fingerprint in self.reusable(request)[len(pinned) :]:
-            if (data := self._load(fingerprint)) is None:
+            if (block := self._from_disk(fingerprint, request)) is None:
                 break
-            if not self.pool.free:
-                self.evict()
-            entry = self.tree.add(fingerprint, pinned[-1] if pinned else None, self.pool.allocate())
-            self.memory.fill_block(entry.block, data)
-            self._lend(entry, request)
+            self._lend(self.tree.add(fingerprint, pinned[-1] if pinned else None, block), request)
             self.counts["disk_hit_blocks"] += 1
+        self._drop_fetch(request)
         self._mark_used(request)
+
+    def evict(self) -> None:
+        if self.tree.idle or not self.prefetcher.held:
+            super().evict()
+        else:
+            self.pool.release(self.prefetcher.give_up_block())
+
+    def poll(self) -> None:
+        for request in [r for r in self.prefetcher.fetches if r.finish_reason]:
+            self._drop_fetch(request)
+        if self.prefetcher.under_way:
+            with self._placing() as place:
+                self.prefetcher.collect(place)
+
+    def wait(self, seconds: float) -> bool:
+        with self._placing() as place:
+            return self.prefetcher.wait(place, seconds)
 
     def publish(self, request: Request) -> None:
         super().publish(request)
@@ -71,7 +96,6 @@ class TieredCache(PrefixCache):
         super().release(request)
 
     def flush(self) -> None:
-        """Wait until every block that can be saved has been."""
         self.writer.jobs.join()
         while self.unsaved:
             self._hand_over()
@@ -81,11 +105,41 @@ class TieredCache(PrefixCache):
         if threading.current_thread() is self.writer.thread:  # the garbage collector may do that
             threading.Thread(target=self.close).start()
             return
+        for request in list(self.prefetcher.fetches):
+            self._drop_fetch(request)
         self.flush()
         if self.counts["disk_saved_blocks"]:
             self.writer.jobs.put(self.store.tidy)  # others may have been writing too
         self.writer.jobs.put(None)
         self.writer.thread.join()
+
+    def stats(self) -> dict[str, int]:
+        return super().stats() | {"disk_errors": self.writer.errors}
+
+    def _from_disk(self, fingerprint: bytes, request: Request) -> int | None:
+        """The block that was fetched ahead. If there is none, the engine has to wait for a read."""
+        fetch = self.prefetcher.fetches.get(request)
+        if fetch and (fingerprint in fetch.blocks or fingerprint == fetch.missing):
+            return fetch.blocks.pop(fingerprint, None)
+        return None if (data := self._load(fingerprint)) is None else self._place(data)
+
+    def _place(self, data: np.ndarray) -> int:
+        if not self.pool.free:
+            self.evict()
+        self.memory.fill_block(block := self.pool.allocate(), data)
+        return block
+
+    @contextmanager
+    def _placing(self) -> Iterator[Place]:
+        """Make room for fetched blocks, but not at the cost of the blocks that they follow."""
+        hits = [self.lookup(request) for request in self.prefetcher.fetches]
+        spared = len({entry for chain in hits for entry in chain if not entry.users})
+        with self.tree.sparing([chain[-1] for chain in hits if chain]):
+            yield lambda kv: self._place(kv) if self.pool.free or self.tree.idle > spared else None
+
+    def _drop_fetch(self, request: Request) -> None:
+        for block in self.prefetcher.drop(request):
+            self.pool.release(block)
 
     def _load(self, fingerprint: bytes) -> np.ndarray | None:
         try:

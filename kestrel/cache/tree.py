@@ -2,6 +2,8 @@
 
 import heapq
 import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from kestrel.cache.eviction import Policy
@@ -62,6 +64,19 @@ class PrefixTree:
             self.policy.evicted(entry.fingerprint)
             return entry
         raise RuntimeError("No block can be evicted. Does each fingerprint cover its parent's?")
+
+    @contextmanager
+    def sparing(self, entries: Sequence[Entry]) -> Iterator[None]:
+        """Evict none of these for a while. That is not a use, so the policy does not hear of it."""
+        for entry in entries:
+            entry.children += 1
+            entry.ticket = None
+        try:
+            yield
+        finally:
+            for entry in entries:
+                entry.children -= 1
+                self._offer(entry)
 
     def _offer(self, entry: Entry) -> None:
         if entry.users or entry.children:

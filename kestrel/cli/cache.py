@@ -28,7 +28,7 @@ def stats(
     as_json: Json = False,
 ) -> None:
     """Count the blocks and bytes that Kestrel keeps in a folder. Changes nothing."""
-    from kestrel.measure.machine import in_bytes
+    from kestrel.base.machine import in_bytes
 
     store = _open(cache_dir)
     try:
@@ -53,7 +53,7 @@ def stats(
 @cache.command()
 def clear(cache_dir: Folder) -> None:
     """Delete Kestrel's blocks from a folder, and nothing else. A running engine only misses."""
-    from kestrel.measure.machine import in_bytes
+    from kestrel.base.machine import in_bytes
 
     try:
         files = _open(cache_dir).clear()
@@ -76,7 +76,7 @@ def soak(
     from kestrel.cache.store import DiskStore
 
     new_store = _class_in(store) if store else DiskStore
-    from kestrel.cache.soak import soak
+    from kestrel.lessons.crashes.soak import soak
 
     try:
         rounds = soak(kills, seed, cache_dir, new_store)

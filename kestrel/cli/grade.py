@@ -19,7 +19,7 @@ def grade(
 ) -> None:
     """Mark the exercises in submitted notebooks. This runs students' code, with your rights."""
     try:
-        from kestrel.course.exercise import days_with_exercises, exercises_of
+        from kestrel.course.checking.exercise import days_with_exercises, exercises_of
     except ModuleNotFoundError as error:
         raise ValueError(f"Grading needs {error.name}: install the `course` extra.") from error
     from kestrel.course.grading.judge import private_checks

@@ -20,12 +20,11 @@ def prompts(
     as_json: Annotated[bool, Option("--json", help="Print every request's figures.")] = False,
 ) -> None:
     """Show where reuse stops in your prompts, the text that broke it, and the tokens lost."""
-    from kestrel.assembly import DEFAULT_MODEL
-    from kestrel.model.checkpoint import locate
+    from kestrel.lessons.traffic.log import read_log
+    from kestrel.lessons.traffic.report import describe, summarise
+    from kestrel.lessons.traffic.reuse import study
+    from kestrel.model.hub import DEFAULT_MODEL, locate
     from kestrel.model.tokenizer import Tokenizer
-    from kestrel.traffic.log import read_log
-    from kestrel.traffic.report import describe, summarise
-    from kestrel.traffic.reuse import study
 
     tokenizer = Tokenizer(locate(model or DEFAULT_MODEL, weights=False))
     summary = summarise(study(read_log(log, tokenizer), block_size), tokenizer)

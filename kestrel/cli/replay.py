@@ -9,7 +9,7 @@ from typer import Argument, Option
 from kestrel.cli.shell import app
 
 if TYPE_CHECKING:
-    from kestrel.traffic.trace import Trace
+    from kestrel.lessons.traffic.trace import Trace
 
 TRACE_HELP = (
     'JSON Lines with "hash_ids" on each line; or mooncake, which is downloaded; or a generated '
@@ -32,7 +32,7 @@ def replay(
     plot: Annotated[Path | None, Option(help="Also draw the curves in this .png or .svg.")] = None,
 ) -> None:
     """Run eviction policies over a trace, with no model, and give each one's hit ratio."""
-    from kestrel.traffic.replay import NAMES, count_hits
+    from kestrel.lessons.traffic.replay import NAMES, count_hits
 
     names = [name.lower() for name in _items(policy or ["lru,kestrel"])]
     sizes = sorted({_capacity(item) for item in _items(blocks or ["1000,5000,10000"])})
@@ -71,14 +71,14 @@ def _capacity(text: str) -> int:
 
 
 def _load(trace: str, seed: int) -> "Trace":
-    from kestrel.traffic.trace import read_trace
-    from kestrel.traffic.workloads import WORKLOADS, generate
+    from kestrel.lessons.traffic.trace import read_trace
+    from kestrel.lessons.traffic.workloads import WORKLOADS, generate
 
     if trace not in (*WORKLOADS, "mooncake") or Path(trace).is_file():
         return read_trace(Path(trace))
     if trace in WORKLOADS:
         return generate(trace, seed=seed)
-    from kestrel.course.traces import fetch
+    from kestrel.course.labs.traces import fetch
 
     if path := fetch(trace):
         return read_trace(path)

@@ -5,7 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
 from kestrel import LLM, Result, SamplingParams
-from kestrel.course.handbook import HANDBOOK, about_handbook
+from kestrel.course.labs.handbook import HANDBOOK, about_handbook
 
 QUESTION = "What is the rule about a cache?"
 

@@ -1,19 +1,31 @@
 """The loop: schedule, run, sample, and let go of what has finished (day 22)."""
 
+from __future__ import annotations
+
+import math
 import threading
 import time
+import weakref
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from kestrel.engine.guard import uninterrupted
-from kestrel.engine.intake import Intake, Prompt
 from kestrel.engine.params import SamplingParams
 from kestrel.engine.request import Request
-from kestrel.engine.runner import Runner
-from kestrel.engine.scheduler import Scheduler
+from kestrel.engine.scheduler import Scheduler, Work
 from kestrel.kernels.interface import Array
+
+if TYPE_CHECKING:
+    from kestrel.engine.intake import Intake, Prompt
+    from kestrel.engine.runner import Runner
 
 Choice = tuple[int, float | None]  # a token, and its log-probability if that was asked for
 Sampler = Callable[[Array, Sequence[Request]], list[Choice]]
+COUNTERS = (
+    *("steps", "prompt_tokens", "cached_tokens", "computed_tokens", "generated_tokens"),
+    *("preemptions", "evictions", "memory_hit_blocks", "disk_hit_blocks", "disk_saved_blocks"),
+    "disk_errors",
+)
 
 
 class Engine:
@@ -30,6 +42,9 @@ class Engine:
         # A reply's last token needs no KV, so a request may end one token past the pool.
         self.max_len = min(intake.max_len, intake.pool_tokens + 1)
         self.lock = threading.RLock()
+        self.disk_wait = math.inf  # seconds that a step may wait, when it has nothing else to run
+        # Called by hand, or when the engine is collected, or at exit.
+        self.close = weakref.finalize(self, _close, self.lock, scheduler, runner)
 
     def add_request(
         self, prompt: Prompt, params: SamplingParams | None = None, *, cache_salt: str | None = None
@@ -41,6 +56,7 @@ class Engine:
 
     def submit(self, request: Request) -> None:
         with self.lock:
+            self.scheduler.cache.prepare(request)
             self.scheduler.add(request)
 
     def has_unfinished_requests(self) -> bool:
@@ -49,33 +65,81 @@ class Engine:
     def step(self) -> list[Request]:
         """Run the model once. Return the requests that gained a token."""
         with self.lock, uninterrupted():
-            work = self.scheduler.schedule()
+            work = self.schedule()
             if not work:
                 return []
             ready, logits = self.runner.run(work)
-            choices = self.sampler(logits, ready) if ready else []
-            for request, (token, logprob) in zip(ready, choices, strict=True):
-                self._append(request, token, logprob)
+            self.extend(ready, logits)
             self.scheduler.advance(work)
-            self.scheduler.counts["generated_tokens"] += len(ready)
             for request in ready:
                 if request.finish_reason:
                     self.scheduler.remove(request)
-            return ready
+            return [request for request in ready if not request.error]
+
+    def schedule(self) -> Work:
+        """The next step's work. If every request is waiting for the disk, wait with them."""
+        self.scheduler.cache.poll()
+        while not (work := self.scheduler.schedule()) and self.scheduler.cache.wait(self.disk_wait):
+            pass
+        return work
+
+    def extend(self, ready: list[Request], logits: Array) -> None:
+        """Give each request its next token. One that fails ends there, and the others go on."""
+        for request, choice in zip(ready, self._choose(ready, logits), strict=True):
+            length = len(request.tokens)
+            try:
+                if isinstance(choice, Exception):
+                    raise choice
+                self._append(request, *choice)
+                self.scheduler.counts["generated_tokens"] += 1
+            except Exception as error:
+                del request.tokens[length:]  # so that no other part meets the token at fault
+                request.finish_reason, request.error = "error", error
 
     def abort(self, *requests: Request) -> None:
         """End requests wherever they are. One that has ended already is left as it is."""
         with self.lock, uninterrupted():
-            for request in requests:
-                if request in self.scheduler.waiting or request in self.scheduler.running:
-                    self.scheduler.remove(request)
-                    request.finish_reason = request.finish_reason or "abort"
+            _abort(self.scheduler, requests)
+
+    def flush(self) -> None:
+        with self.lock:
+            _tell("flush", self.scheduler.cache, self.runner)
+
+    def stats(self) -> dict[str, int]:
+        """Counts since the start, and the state of the queues and the pool now."""
+        scheduler, pool, cache = self.scheduler, self.scheduler.pool, self.scheduler.cache
+        with self.lock:
+            counts = dict.fromkeys(COUNTERS, 0) | scheduler.counts
+            for more in _tell("stats", cache, self.runner):
+                counts |= more
+            return counts | {
+                "waiting": len(scheduler.waiting),
+                "running": len(scheduler.running),
+                "total_blocks": pool.num_blocks,
+                "free_blocks": pool.free,
+                "cached_blocks": cache.idle,
+                "used_blocks": pool.num_blocks - scheduler.available,
+            }
+
+    def _choose(self, ready: list[Request], logits: Array) -> Sequence[Choice | Exception]:
+        """If the batch fails, find whose fault it is: each tries alone, with its dice put back."""
+        dice = [(r, r.random.getstate()) for r in ready if r.params.seed is not None]
+        try:
+            choices = list(self.sampler(logits, ready)) if ready else []
+            if len(choices) != len(ready):
+                raise ValueError(f"The sampler gave {len(choices)} tokens for {len(ready)} rows.")
+            return choices
+        except Exception as error:
+            if len(ready) == 1:
+                return [error]
+        for request, state in dice:
+            request.random.setstate(state)
+        return [self._choose([r], logits[row : row + 1])[0] for row, r in enumerate(ready)]
 
     def _append(self, request: Request, token: int, logprob: float | None) -> None:
         """Add a token to a request, and set its `finish_reason` if that ends it."""
         request.tokens.append(token)
-        if logprob is not None:
-            request.logprobs.append(logprob)
+        self.scheduler.cache.prepare(request)
         generated = len(request.tokens) - request.prompt_tokens
         if generated == 1:
             request.first_token_seconds = time.perf_counter() - request.arrived
@@ -86,4 +150,26 @@ class Engine:
             reason = "length"
         if request.reply and request.reply.add(token, last=reason is not None):
             reason = "stop"
+        if logprob is not None:
+            request.logprobs.append(logprob)
         request.finish_reason = reason
+
+
+def _abort(scheduler: Scheduler, requests: Sequence[Request]) -> None:
+    for request in requests:
+        if request in scheduler.waiting or request in scheduler.running:
+            scheduler.remove(request)
+            request.finish_reason = request.finish_reason or "abort"
+    scheduler.cache.poll()
+
+
+def _close(lock: threading.RLock, scheduler: Scheduler, runner: Runner) -> None:
+    """Abort what is unfinished, finish writing to disk, and stop every thread and worker."""
+    with lock:
+        _abort(scheduler, [*scheduler.waiting, *scheduler.running])
+        _tell("close", scheduler.cache, runner)
+
+
+def _tell(method: str, *parts: object) -> list[Any]:
+    """A part from before it had such a method has nothing to do."""
+    return [getattr(part, method)() for part in parts if hasattr(part, method)]

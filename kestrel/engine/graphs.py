@@ -11,27 +11,14 @@ from functools import partial
 
 import torch
 
+from kestrel.base.rounding import cdiv
+from kestrel.engine.padding import graph_sizes, pad_to_graph
 from kestrel.engine.runner import Runner
 from kestrel.kernels.interface import Array, Batch, Span, make_batch
 from kestrel.model.llama import Llama
 
 Step = Callable[[], object]
 Pad = Callable[[list[Span], Sequence[int], int], list[Span] | None]
-
-
-def graph_sizes(max_seqs: int) -> list[int]:
-    """Doubling at first, then even steps: padding never adds more than 15 rows."""
-    return [size for size in (1, 2, 4, 8, *range(16, max_seqs, 16)) if size < max_seqs] + [max_seqs]
-
-
-def pad_to_graph(spans: list[Span], sizes: Sequence[int], spare_block: int) -> list[Span] | None:
-    """Fill the step up to the smallest recorded size that holds it. None if no graph will do."""
-    decoding = all(len(span.token_ids) == 1 and span.wants_logits for span in spans)
-    roomy = [size for size in sizes if size >= len(spans)]
-    if not decoding or not roomy:
-        return None
-    # Padding writes KV like any row, so it gets a block of its own. At position 0 it reads least.
-    return spans + [Span([0], 0, [spare_block], True)] * (min(roomy) - len(spans))
 
 
 class CudaGraphs:
@@ -60,7 +47,7 @@ class GraphRunner(Runner):
     ) -> None:
         super().__init__(model, num_blocks, block_size)
         self.sizes, self.pad = graph_sizes(model.max_seqs), pad
-        widest = Span([0], 0, [self.spare_block] * -(-model.max_len // block_size), True)
+        widest = Span([0], 0, [self.spare_block] * cdiv(model.max_len, block_size), True)
         self.inputs = make_batch([widest] * model.max_seqs, block_size).map(self.kernels.upload)
         record = record or CudaGraphs()
         self.replays = {

@@ -12,7 +12,7 @@ from kestrel.engine.params import SamplingParams
 class Result:
     text: str
     token_ids: list[int]  # the generated ones, including the token that ended the reply
-    finish_reason: str  # "stop" or "length"; "abort" for a request aborted by hand
+    finish_reason: str  # "stop" or "length"; by hand, also "abort" or "error"
     logprobs: list[float] | None  # one per generated token, before temperature; if asked for
     prompt_tokens: int
     cached_tokens: int  # prompt tokens whose KV was reused and not computed
@@ -40,13 +40,14 @@ class Request:
 
     def __post_init__(self) -> None:
         self.prompt_tokens = len(self.tokens)
-        self.computed = 0  # this many leading tokens have their KV in `blocks`
-        self.blocks: list[int] = []  # the block table
+        self.computed = 0  # this many leading tokens have their KV in the pool
+        self.block_table: list[int] = []  # the pool's blocks that hold its KV, in order
         self.fingerprints: list[bytes] = []  # one per full block, kept by the prefix cache
         self.cached_tokens = 0
         self.preemptions = 0
         self.logprobs: list[float] = []
         self.finish_reason: str | None = None
+        self.error: Exception | None = None  # what it failed of, if the reason is "error"
         self.first_token_seconds = float("nan")
         # Its own generator, drawn from once per token: no neighbour can change what it gets.
         self.random = random.Random(None if self.params.seed is None else str(self.params.seed))

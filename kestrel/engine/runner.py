@@ -6,7 +6,7 @@ import numpy as np
 
 from kestrel.engine.request import Request
 from kestrel.engine.scheduler import Work
-from kestrel.kernels.interface import Array, Span, make_batch
+from kestrel.kernels.interface import Array, Span, block_bytes, make_batch
 from kestrel.model.llama import Llama
 
 
@@ -14,11 +14,9 @@ class Runner:
     def __init__(self, model: Llama, num_blocks: int, block_size: int) -> None:
         self.model, self.kernels, self.block_size = model, model.kernels, block_size
         self.spare_block = num_blocks  # one more than the pool knows of, for rows that are padding
-        c = model.config
-        shape = c.num_layers, 2, c.num_kv_heads, num_blocks + 1, block_size, c.head_dim
-        self.kv = self.kernels.new_kv(shape)
+        self.kv = self.kernels.new_kv(model.config.kv_shape(num_blocks + 1, block_size))
         self.layers = list(self.kv)
-        self.block_bytes = c.kv_values_per_token * block_size * self.kernels.dtype.itemsize
+        self.block_bytes = block_bytes(self.kernels, model.config.kv_shape(1, block_size))
 
     def run(self, work: Work) -> tuple[list[Request], Array]:
         """Return the requests that have caught up, and a row of logits for each."""
@@ -27,7 +25,7 @@ class Runner:
         for request, count in sorted(work, key=lambda item: item[1] > 1):
             start, catches_up = request.computed, count == request.pending
             tokens = request.tokens[start : start + count]
-            spans.append(Span(tokens, start, request.blocks, wants_logits=catches_up))
+            spans.append(Span(tokens, start, request.block_table, wants_logits=catches_up))
             if catches_up:
                 ready.append(request)
         return ready, self.forward(spans)
@@ -41,3 +39,13 @@ class Runner:
 
     def fill_block(self, block: int, data: np.ndarray) -> None:
         self.kernels.fill_block(self.kv, block, data)
+
+    def flush(self) -> None:
+        """Wait for any work that goes on after `run` has returned. Here there is none."""
+
+    def close(self) -> None:
+        """Stop whatever was started: a process, a thread. Memory goes with the runner itself."""
+
+    def stats(self) -> dict[str, int]:
+        """Counts to add to `LLM.stats`."""
+        return {}

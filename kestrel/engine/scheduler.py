@@ -1,39 +1,13 @@
 """Decide which requests compute how many tokens in the next step (day 22)."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Sequence
+from itertools import islice
 
+from kestrel.engine.cache import Cache
 from kestrel.engine.pool import BlockPool
 from kestrel.engine.request import Request
 
 Work = list[tuple[Request, int]]  # a request, and how many of its pending tokens to compute
-
-
-class Cache:
-    """The scheduler's view of a prefix cache. This one remembers nothing; day 24's does."""
-
-    idle = 0  # blocks that only the cache holds, and that `evict` can therefore free
-
-    def shared(self, request: Request) -> int:
-        """How many of the blocks that a waiting request needs are in use already."""
-        return 0
-
-    def should_wait(self, request: Request, running: Sequence[Request]) -> bool:
-        """Whether a running request is about to compute a block that this one could reuse."""
-        return False
-
-    def claim(self, request: Request) -> None:
-        """Start the request's block table with whatever is cached, and set `computed`."""
-
-    def publish(self, request: Request) -> None:
-        """Take note of the blocks that the request has just filled."""
-
-    def release(self, request: Request) -> None:
-        """The request is about to give back its blocks."""
-
-    def evict(self) -> None:
-        """Return one idle block to the pool."""
-        raise RuntimeError("There is nothing to evict.")
 
 
 class Scheduler:
@@ -66,15 +40,8 @@ class Scheduler:
         return work
 
     def admit(self) -> bool:
-        """Start the first waiting request, if all its tokens fit.
-
-        Admitting on the first chunk alone would let two long prompts preempt each other.
-        """
-        if not self.waiting or len(self.running) == self.max_seqs:
-            return False
-        request = next(iter(self.waiting))
-        needed = self.pool.blocks_for(len(request.tokens)) - self.cache.shared(request)
-        if needed > self.available or self.cache.should_wait(request, self.running):
+        """Start the first waiting request that is ready, if there is a seat and room for it."""
+        if (request := self.next_to_start()) is None:
             return False
         del self.waiting[request]
         self.running.append(request)
@@ -84,19 +51,33 @@ class Scheduler:
             self.counts.update(prompt_tokens=request.prompt_tokens, cached_tokens=request.computed)
         return True
 
+    def next_to_start(self) -> Request | None:
+        """All of a request's tokens must fit, or two long prompts could preempt each other.
+
+        One that waits for the disk may be passed, but its seat and its room are kept for it.
+        """
+        room = self.available
+        for request in islice(self.waiting, self.max_seqs - len(self.running)):
+            room -= self.pool.blocks_for(len(request.tokens)) - self.cache.shared(request)
+            if room < 0 or self.cache.should_wait(request, self.running):
+                return None
+            if self.cache.ready(request):
+                return request
+        return None
+
     @property
     def available(self) -> int:
         return self.pool.free + self.cache.idle
 
     def grow(self, request: Request) -> bool:
         """Give the request a slot for each of its tokens, if there is room."""
-        missing = self.pool.blocks_for(len(request.tokens)) - len(request.blocks)
+        missing = self.pool.blocks_for(len(request.tokens)) - len(request.block_table)
         if missing and missing > self.available:
             return False
         for _ in range(missing):
             if not self.pool.free:
                 self.cache.evict()
-            request.blocks.append(self.pool.allocate())
+            request.block_table.append(self.pool.allocate())
         return True
 
     def advance(self, work: Work) -> None:
@@ -120,6 +101,6 @@ class Scheduler:
             return
         self.running.remove(request)
         self.cache.release(request)
-        while request.blocks:
-            self.pool.release(request.blocks.pop())
+        while request.block_table:
+            self.pool.release(request.block_table.pop())
         request.computed = 0

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from kestrel.base.rounding import cdiv
 from kestrel.kernels.interface import Array, Kernels, Span, make_batch
 from kestrel.kernels.reference import ReferenceKernels
 
@@ -99,7 +100,7 @@ def _heads(shape: Shape, data: _Data, rows: int) -> Array:
 def _attention(k: Kernels, shape: Shape, data: _Data) -> Array:
     """Shuffled blocks in a pool full of NaN, so that one read out of place spoils the answer."""
     size = shape.block_size
-    needs = [-(-(old + new) // size) for old, new in shape.sequences]
+    needs = [cdiv(old + new, size) for old, new in shape.sequences]
     tables = np.split(data.random.permutation(sum(needs)), np.cumsum(needs)[:-1])
     kv = k.new_kv((1, 2, shape.kv_heads, sum(needs), size, shape.head_dim))
     poison = np.full_like(k.copy_block(kv, 0)(), 0xFF)

@@ -1,11 +1,15 @@
 """What the forward pass asks of a kernel set, and how a step's tokens are described (day 18)."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
-import torch
+
+if TYPE_CHECKING:
+    import torch
 
 Array: TypeAlias = Any  # the kernel set's own: a NumPy array or a torch tensor
 Matrix: TypeAlias = Any  # a weight matrix, in whatever layout the set's `pack` chose
@@ -27,7 +31,7 @@ class Batch:
     def arrays(self) -> dict[str, Array]:
         return {name: x for name, x in vars(self).items() if not isinstance(x, int)}
 
-    def map(self, move: Callable[[Array], Array]) -> "Batch":
+    def map(self, move: Callable[[Array], Array]) -> Batch:
         return replace(self, **{name: move(x) for name, x in self.arrays().items()})
 
 
@@ -37,7 +41,7 @@ class Span:
 
     token_ids: Sequence[int]
     start: int
-    blocks: Sequence[int]
+    block_table: Sequence[int]
     wants_logits: bool
 
 
@@ -46,13 +50,14 @@ def make_batch(spans: Sequence[Span], block_size: int) -> Batch:
     token_ids: list[int] = []
     positions: list[int] = []
     slots, starts, logit_rows = [], [0], []
-    tables = np.zeros((len(spans), max(len(span.blocks) for span in spans)), np.int32)
+    tables = np.zeros((len(spans), max(len(span.block_table) for span in spans)), np.int32)
     for index, span in enumerate(spans):
         places = range(span.start, span.start + len(span.token_ids))
         token_ids.extend(span.token_ids)
         positions += places
-        slots += [span.blocks[p // block_size] * block_size + p % block_size for p in places]
-        tables[index, : len(span.blocks)] = span.blocks
+        table = span.block_table
+        slots += [table[p // block_size] * block_size + p % block_size for p in places]
+        tables[index, : len(table)] = table
         starts.append(len(token_ids))
         if span.wants_logits:
             logit_rows.append(len(token_ids) - 1)
@@ -125,3 +130,8 @@ class Kernels(Protocol):
 
     def attention(self, heads: Array, cache: Array, batch: Batch, out: Array) -> None:
         """Each query attends to its sequence's KV, up to and including its own position."""
+
+
+def block_bytes(kernels: Kernels, shape: tuple[int, ...]) -> int:
+    """The size of one block of every layer's KV. Only the kernel set knows how it stores one."""
+    return kernels.copy_block(kernels.new_kv(shape), 0)().nbytes

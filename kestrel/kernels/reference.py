@@ -8,7 +8,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from kestrel.kernels.interface import Batch
-from kestrel.model.rope import apply_rope
+
+
+def apply_rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """Dimension i of a head pairs with i + head_dim / 2. `cos` and `sin` have one entry a pair."""
+    a, b = x.chunk(2, dim=-1)
+    return torch.cat([a * cos - b * sin, b * cos + a * sin], dim=-1)
 
 
 class TorchMemory:

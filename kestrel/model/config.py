@@ -59,6 +59,9 @@ class ModelConfig:
     def kv_values_per_token(self) -> int:
         return self.num_layers * 2 * self.num_kv_heads * self.head_dim
 
+    def kv_shape(self, blocks: int, block_size: int) -> tuple[int, ...]:
+        return self.num_layers, 2, self.num_kv_heads, blocks, block_size, self.head_dim
+
 
 def read_config(folder: Path) -> ModelConfig:
     """Take each option out of the file as it is understood. Whatever is left is refused."""

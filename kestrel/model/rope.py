@@ -1,8 +1,6 @@
 """RoPE: turn each pair of a head's dimensions by an angle that grows with position (day 18)."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from kestrel.model.config import ModelConfig
 
@@ -26,9 +24,3 @@ def rope_table(config: ModelConfig, length: int) -> np.ndarray:
     angles = np.outer(np.arange(length, dtype=np.float32), frequencies(config))
     wide = angles.astype(np.float64)  # float32 cosines differ from one CPU to the next
     return np.concatenate([np.cos(wide), np.sin(wide)], axis=1, dtype=np.float32)
-
-
-def apply_rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """Dimension i of a head pairs with i + head_dim / 2. `cos` and `sin` have one entry a pair."""
-    a, b = x.chunk(2, dim=-1)
-    return torch.cat([a * cos - b * sin, b * cos + a * sin], dim=-1)

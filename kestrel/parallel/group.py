@@ -14,24 +14,24 @@ import torch.distributed as dist
 from kestrel.kernels.interface import Array
 
 LOOPBACK = "127.0.0.1"
-PATIENCE = timedelta(minutes=2)  # with a process that is alive and silent. A death shows at once.
+TIMEOUT = timedelta(minutes=2)  # with a process that is alive and silent. A death shows at once.
 
 
-def open_meeting() -> dist.TCPStore:
+def create_store() -> dist.TCPStore:
     """Where the processes swap addresses. Left to itself, a store listens on every interface."""
     listener = socket.create_server((LOOPBACK, 0))
     port = listener.getsockname()[1]
-    return dist.TCPStore(LOOPBACK, port, None, True, PATIENCE, master_listen_fd=listener.detach())
+    return dist.TCPStore(LOOPBACK, port, None, True, TIMEOUT, master_listen_fd=listener.detach())
 
 
-def join_meeting(port: int) -> dist.TCPStore:
-    return dist.TCPStore(LOOPBACK, port, None, False, PATIENCE)
+def connect_to_store(port: int) -> dist.TCPStore:
+    return dist.TCPStore(LOOPBACK, port, None, False, TIMEOUT)
 
 
 class Group:
     """Made without `init_process_group`, which is global: a program may have several engines."""
 
-    def __init__(self, meeting: dist.Store, rank: int, size: int, device: torch.device) -> None:
+    def __init__(self, store: dist.Store, rank: int, size: int, device: torch.device) -> None:
         self.rank, self.size = rank, size
         self.exchanges = self.sent_bytes = 0
         self.seconds = 0.0  # in exchanges, waiting for the others included
@@ -41,8 +41,8 @@ class Group:
         else:
             options = kind._Options()
             options._devices = [kind.create_device(hostname=LOOPBACK)]
-        options._timeout = PATIENCE
-        self._backend = kind(meeting, rank, size, options)
+        options._timeout = TIMEOUT
+        self._backend = kind(store, rank, size, options)
 
     def all_reduce(self, array: Array) -> None:
         """Gather everyone's part, and add them in order of rank.

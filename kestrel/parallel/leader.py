@@ -8,7 +8,7 @@ import numpy as np
 from kestrel.engine.runner import Runner
 from kestrel.kernels.interface import Array, Span
 from kestrel.model.llama import Llama
-from kestrel.parallel.group import Group, open_meeting
+from kestrel.parallel.group import Group, create_store
 from kestrel.parallel.summing import SummingKernels
 from kestrel.parallel.team import Team
 from kestrel.parallel.worker import Plan
@@ -26,14 +26,14 @@ class Leader(Runner):
         self.block_bytes *= plan.size  # to the disk tier, a block is everyone's shares in a row
         self.group: Group | None = None
         self.failure = ""
-        meeting, device = open_meeting(), self.kernels.device
+        store, device = create_store(), self.kernels.device
         self.team = Team(plan.size - 1)
         with self._together():
             for rank, pipe in enumerate(self.team.pipes, 1):
-                pipe.send((plan, rank, meeting.port, device))
+                pipe.send((plan, rank, store.port, device))
             self.team.replies(seconds=None)  # loading takes as long as it takes
             self.team.tell("join")
-            self.group = Group(meeting, 0, plan.size, device)
+            self.group = Group(store, 0, plan.size, device)
         model.kernels = SummingKernels(model, self.group)
 
     def forward(self, spans: list[Span]) -> Array:
@@ -58,7 +58,8 @@ class Leader(Runner):
                 pipe.send(("fill", block, share))
             super().fill_block(block, own)
 
-    def close(self) -> list[str]:
+    def close(self) -> list[str]:  # type: ignore[override]
+        """Return what went wrong with each worker that did not simply leave."""
         if self.group:
             self.group.close()
         return self.team.stop() or []

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import torch
 
-from kestrel.model.checkpoint import Checkpoint, locate
+from kestrel.model.checkpoint import Checkpoint
 from kestrel.model.config import ModelConfig, read_config
+from kestrel.model.hub import locate
 
 OUTPUTS, INPUTS = 0, 1  # a checkpoint's matrices are [outputs, inputs]
 CUTS = {

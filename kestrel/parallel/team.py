@@ -8,7 +8,7 @@ import weakref
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
-from kestrel.parallel.group import PATIENCE
+from kestrel.parallel.group import TIMEOUT
 
 GRACE_SECONDS = 2
 
@@ -33,7 +33,7 @@ class Team:
         for pipe in self.pipes:
             pipe.send(order)
 
-    def replies(self, seconds: float | None = PATIENCE.total_seconds()) -> list[Any]:
+    def replies(self, seconds: float | None = TIMEOUT.total_seconds()) -> list[Any]:
         if not all(pipe.poll(seconds) for pipe in self.pipes):
             raise TimeoutError("A worker did not answer.")
         return [pipe.recv() for pipe in self.pipes]

@@ -13,7 +13,7 @@ import torch
 from kestrel.engine.runner import Runner
 from kestrel.kernels.interface import Kernels
 from kestrel.model.llama import Llama
-from kestrel.parallel.group import Group, join_meeting
+from kestrel.parallel.group import Group, connect_to_store
 from kestrel.parallel.shard import Shard
 from kestrel.parallel.summing import SummingKernels
 
@@ -52,7 +52,7 @@ def work(leader: Connection) -> None:
     runner = Runner(model, plan.num_blocks, plan.block_size)
     leader.send("ready")
     leader.recv()  # so is everyone else: nobody waits in the group for one that failed to load
-    model.kernels = SummingKernels(model, Group(join_meeting(port), rank, plan.size, device))
+    model.kernels = SummingKernels(model, Group(connect_to_store(port), rank, plan.size, device))
     follow(leader, runner)
 
 

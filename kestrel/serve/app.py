@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect
 from kestrel.serve.errors import ApiError
 from kestrel.serve.job import Job
 from kestrel.serve.loop import CLOSING, EngineLoop
-from kestrel.serve.protocol import Ask, ChatAsk, TextAsk
+from kestrel.serve.protocol import ChatCompletionRequest, CompletionRequest, GenerationRequest
 from kestrel.serve.replies import ChatReply, TextReply
 
 
@@ -43,10 +43,10 @@ class Api:
         return app
 
     async def chat(self, http: Request) -> Response:
-        return await self.answer(http, ChatAsk.read(await self.body(http)), ChatReply)
+        return await self.answer(http, ChatCompletionRequest.read(await self.body(http)), ChatReply)
 
     async def complete(self, http: Request) -> Response:
-        return await self.answer(http, TextAsk.read(await self.body(http)), TextReply)
+        return await self.answer(http, CompletionRequest.read(await self.body(http)), TextReply)
 
     async def models(self) -> Response:
         return JSONResponse({"object": "list", "data": [self.card()]})
@@ -65,35 +65,37 @@ class Api:
             raise ApiError(503, "The engine's latest step failed. The server's log says why.")
         return JSONResponse({"status": "ok"})
 
-    async def answer(self, http: Request, ask: Ask, shape: type[TextReply]) -> Response:
-        self.require_model(ask.model)
-        reply = shape(ask, self.name, self.loop.llm.tokenizer.decode)
-        self.loop.submit(job := await self.new_job(ask))
+    async def answer(
+        self, http: Request, body: GenerationRequest, shape: type[TextReply]
+    ) -> Response:
+        self.require_model(body.model)
+        reply = shape(body, self.name, self.loop.llm.tokenizer.decode)
+        self.loop.submit(job := await self.new_job(body))
         self.watchers.add(watcher := asyncio.create_task(cancel_on_hanging_up(http, job)))
         watcher.add_done_callback(self.watchers.discard)
         updates = job.updates()
-        if not ask.stream:
+        if not body.stream:
             return JSONResponse(reply.whole([update async for update in updates]))
         first = await anext(updates)  # until there is a token, a failure can still be a 500
         headers = {"Cache-Control": "no-cache"}
         return StreamingResponse(reply.events(first, updates), 200, headers, "text/event-stream")
 
-    async def new_job(self, ask: Ask) -> Job:
-        intake, prompts = self.loop.engine.intake, ask.prompts()
-        each = ask.params(intake.max_len)
+    async def new_job(self, body: GenerationRequest) -> Job:
+        intake, prompts = self.loop.engine.intake, body.prompts()
+        each = body.params(intake.max_len)
         self.loop.require_room(len(prompts) * len(each))  # before the cost of tokenising
 
         def tokenise() -> Job:
             requests = []
             for prompt in prompts:
-                requests.append(first := intake(prompt, each[0], ask.cache_salt))
-                requests += [intake(first.tokens, params, ask.cache_salt) for params in each[1:]]
-            return Job(requests, bool(ask.stream))
+                requests.append(first := intake(prompt, each[0], body.cache_salt))
+                requests += [intake(first.tokens, params, body.cache_salt) for params in each[1:]]
+            return Job(requests, bool(body.stream))
 
         try:
             return await asyncio.to_thread(tokenise)
         except ValueError as error:
-            param = "messages" if isinstance(ask, ChatAsk) else "prompt"
+            param = "messages" if isinstance(body, ChatCompletionRequest) else "prompt"
             raise ApiError(400, str(error), param=param) from None
 
     async def body(self, http: Request) -> bytes:

@@ -10,8 +10,10 @@ import math
 import queue
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
+from kestrel.engine.params import SamplingParams
 from kestrel.llm import LLM
 from kestrel.serve.errors import ApiError
 from kestrel.serve.job import Job, Update
@@ -23,17 +25,20 @@ CLOSING = "The server is shutting down."
 # The longest, in seconds, that a step waits for the last one's news to be sent. Run side by side,
 # the two threads would fight over the GIL and the cores, which costs more than the wait.
 SENDING = 0.005
+DISK_WAIT = 0.01  # the longest that newcomers go unseen while every request waits for the disk
+RETRY = 1.0  # seconds between the requests with which a failed engine is tried again
 
 
 class EngineLoop:
     def __init__(self, llm: LLM, max_queue: int) -> None:
         self.llm, self.engine, self.max_queue = llm, llm.engine, max_queue
         self.metrics = Metrics(llm.stats())
-        self.healthy = True  # whether the latest step worked
+        self.healthy = True  # whether the latest step worked, for at least one request
+        self._failed_at = -math.inf
         self.deadline = math.inf  # finite once the server has been told to stop
         self.inbox: queue.SimpleQueue[Job] = queue.SimpleQueue()
         self.jobs: list[Job] = []  # those that the engine has
-        self._door = threading.Lock()  # over `_queued`, and over entry to the inbox
+        self._inbox_lock = threading.Lock()  # over `_queued`, and over entry to the inbox
         self._queued = 0  # choices, in the inbox or in the engine
 
     # These two run on the HTTP thread.
@@ -50,7 +55,7 @@ class EngineLoop:
 
     def submit(self, job: Job) -> None:
         self._http = asyncio.get_running_loop()
-        with self._door:
+        with self._inbox_lock:
             self.require_room(len(job.requests))
             self._queued += len(job.requests)
             self.inbox.put(job)
@@ -59,18 +64,21 @@ class EngineLoop:
 
     def run(self) -> None:
         """Until the deadline, or until there is a deadline and nothing left to do."""
+        before, self.engine.disk_wait = self.engine.disk_wait, DISK_WAIT
         try:
             while time.monotonic() < self.deadline:
                 if not self.jobs and self.inbox.empty() and self.deadline < math.inf:
                     break
                 try:
                     self.turn()
+                    self._try_again()
                 except Exception as error:
                     log.exception("The engine failed. Its unfinished requests get an error.")
-                    self.healthy = False
+                    self._note(worked=False)
                     self._fail_all(500, f"The engine failed with {type(error).__name__}.")
         finally:
-            with self._door:
+            self.engine.disk_wait = before
+            with self._inbox_lock:
                 self.deadline = -math.inf
             while not self.inbox.empty():
                 self.jobs.append(self.inbox.get())
@@ -80,18 +88,55 @@ class EngineLoop:
         """Take in whoever has arrived, drop whoever has left, step once, and post the news."""
         with suppress(queue.Empty):
             while True:  # with nothing to do, wait here a while
-                self.jobs.append(job := self.inbox.get(block=not self.jobs, timeout=0.1))
-                for request in job.requests:
-                    self.engine.submit(request)
+                self._take_in(self.inbox.get(block=not self.jobs, timeout=0.1))
         with self.engine.lock:
             for job in self.jobs:
                 if job.cancelled:
                     self.engine.abort(*job.requests)
-            if self.jobs:
-                self.engine.step()
-                self.healthy = True
-            mail: Mail = [(job, update) for job in self.jobs for update in job.news()]
+            if self.jobs and self.engine.step():
+                self._note(worked=True)
+            mail: Mail = [(job, news) for job in self.jobs for news in self._news(job)]
         self._post(mail)
+
+    def close(self) -> None:
+        """The web framework remembers its routes for good, and through them this loop."""
+        vars(self).pop("llm", None)
+        vars(self).pop("engine", None)
+
+    def _take_in(self, job: Job) -> None:
+        self.jobs.append(job)
+        for request in job.requests:
+            try:
+                self.engine.submit(request)
+            except Exception as error:
+                request.finish_reason, request.error = "error", error
+
+    def _news(self, job: Job) -> Iterable[Update | ApiError]:
+        """If one of a job's choices has failed, the job has. No other job is affected."""
+        if (error := next((r.error for r in job.requests if r.error), None)) is None:
+            return job.news()
+        log.error("A request failed. The others go on.", exc_info=error)
+        self.engine.abort(*job.requests)
+        if not self.engine.has_unfinished_requests():  # so nothing shows that the fault was its own
+            self._try_alone()
+        return [ApiError(500, f"The request failed with {type(error).__name__}.")]
+
+    def _note(self, worked: bool) -> None:
+        self.healthy = worked
+        self._failed_at = self._failed_at if worked else time.monotonic()
+
+    def _try_again(self) -> None:
+        """A load balancer sends nothing to a server that is unhealthy, so it asks itself."""
+        if not self.healthy and not self.jobs and time.monotonic() > self._failed_at + RETRY:
+            self._try_alone()
+
+    def _try_alone(self) -> None:
+        try:
+            self.llm.generate([[0]], SamplingParams(max_tokens=1, temperature=0))
+        except Exception:
+            self._note(worked=False)  # the log has the cause already
+        else:
+            self._note(worked=True)
 
     def _fail_all(self, status: int, message: str) -> None:
         mail: Mail = [(job, ApiError(status, message)) for job in self.jobs]
@@ -110,7 +155,7 @@ class EngineLoop:
                 self.metrics.ended(job.requests[news.index])
                 if news.result.finish_reason == "abort":
                     mail[index] = job, ApiError(503, "The request was aborted.")
-        with self._door:
+        with self._inbox_lock:
             self._queued -= sum(len(job.requests) for job in self.jobs if not job.open)
         self.jobs = [job for job in self.jobs if job.open]
         self.metrics.stats = self.llm.stats()

@@ -60,7 +60,7 @@ class StreamOptions(Fields):
     include_usage: bool | None = None
 
 
-class Ask(Fields):
+class GenerationRequest(Fields):
     """What the two endpoints share. `top_k`, `ignore_eos` and `cache_salt` are vLLM's additions."""
 
     model: str | None = None
@@ -79,14 +79,14 @@ class Ask(Fields):
     @classmethod
     def read(cls, body: bytes) -> Self:
         try:
-            ask = cls.model_validate_json(body.removeprefix(codecs.BOM_UTF8))
+            fields = cls.model_validate_json(body.removeprefix(codecs.BOM_UTF8))
         except ValidationError as invalid:
             error = invalid.errors(include_input=False, include_url=False)[0]
             param = ".".join(map(str, error["loc"])) or None
             reason = textwrap.shorten(error["msg"].removeprefix("Value error, "), 300)
             raise ApiError(400, f"{param or 'The body'}: {reason}.", param=param) from None
-        ask.vet()
-        return ask
+        fields.vet()
+        return fields
 
     def vet(self, path: str = "") -> None:
         super().vet()
@@ -129,7 +129,7 @@ class Message(Fields):
         return "\n".join(part["text"] for part in content)
 
 
-class ChatAsk(Ask):
+class ChatCompletionRequest(GenerationRequest):
     messages: Annotated[list[Message], Field(min_length=1, fail_fast=True)]
     max_completion_tokens: Annotated[int, Field(ge=1)] | None = None
     logprobs: bool | None = None
@@ -148,7 +148,7 @@ class ChatAsk(Ask):
         return {"max_tokens": limit, "logprobs": bool(self.logprobs)}
 
 
-class TextAsk(Ask):
+class CompletionRequest(GenerationRequest):
     prompt: Any  # the engine's intake checks each one
     logprobs: int | None = None  # how many alternatives to list beside each chosen token
 

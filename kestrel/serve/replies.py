@@ -9,7 +9,7 @@ from typing import Any
 from kestrel.engine.request import Result
 from kestrel.serve.errors import ApiError
 from kestrel.serve.job import Update
-from kestrel.serve.protocol import Ask
+from kestrel.serve.protocol import GenerationRequest
 
 Json = dict[str, Any]
 
@@ -24,11 +24,13 @@ class TextReply:
 
     prefix, whole_object, chunk_object = "cmpl", "text_completion", "text_completion"
 
-    def __init__(self, ask: Ask, model: str, decode: Callable[[Sequence[int]], str]) -> None:
-        self.ask, self.decode = ask, decode
+    def __init__(
+        self, body: GenerationRequest, model: str, decode: Callable[[Sequence[int]], str]
+    ) -> None:
+        self.body, self.decode = body, decode
         self.head = {
             "id": f"{self.prefix}-{secrets.token_hex(12)}",
-            "object": self.chunk_object if ask.stream else self.whole_object,
+            "object": self.chunk_object if body.stream else self.whole_object,
             "created": int(time.time()),
             "model": model,
         }
@@ -39,7 +41,7 @@ class TextReply:
         return self.head | {"choices": [self.choice(update) for update in updates], "usage": usage}
 
     async def events(self, update: Update, rest: AsyncIterator[Update]) -> AsyncIterator[str]:
-        wants_usage = self.ask.stream_options and self.ask.stream_options.include_usage
+        wants_usage = self.body.stream_options and self.body.stream_options.include_usage
         head, results = self.head | ({"usage": None} if wants_usage else {}), {}
         try:
             while True:
@@ -56,7 +58,7 @@ class TextReply:
 
     def usage(self, results: dict[int, Result]) -> Json:
         """A prompt counts once, however many choices continue it."""
-        firsts = [result for index, result in results.items() if index % (self.ask.n or 1) == 0]
+        firsts = [result for index, result in results.items() if index % (self.body.n or 1) == 0]
         prompt = sum(result.prompt_tokens for result in firsts)
         completion = sum(len(result.token_ids) for result in results.values())
         return {
@@ -92,7 +94,7 @@ class ChatReply(TextReply):
 
     def words(self, update: Update) -> Json:
         role = {"role": "assistant", "refusal": None} if update.first else {}
-        return {"delta" if self.ask.stream else "message": role | {"content": update.text}}
+        return {"delta" if self.body.stream else "message": role | {"content": update.text}}
 
     def logprobs(self, tokens: list[str], values: list[float]) -> Json:
         content = [

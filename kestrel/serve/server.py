@@ -86,6 +86,7 @@ class Server:
         if self._background.is_alive():
             self._background.join()
         self._socket.close()
+        self.loop.close()
 
     __enter__ = start
 
@@ -102,6 +103,7 @@ class Server:
             with suppress(ValueError):  # an LLM that has been closed has flushed already
                 self.llm.flush()
             http.join()
+            self.loop.close()
 
     def _speak_http(self) -> None:
         try:

@@ -11,15 +11,15 @@ import torch
 pytest.importorskip("triton", reason="Triton has no wheel for this system")
 pytest.importorskip("kestrel.course", reason="the bench needs the course's packages")
 
-from kestrel.course.exercise import exercises_of
-from kestrel.course.extract import standalone
-from kestrel.course.gpu_lab import KernelError, report, tl, trace, triton
-from kestrel.course.notebook import Cell, answers_in
-from kestrel.gpu.cards import T4
-from kestrel.gpu.strided import strided_kernel
-from kestrel.gpu.worker import Worker
+from kestrel.course.checking.exercise import exercises_of
+from kestrel.course.checking.extract import standalone
+from kestrel.course.grading.notebook import Cell, answers_in
+from kestrel.course.labs.gpu_lab import KernelError, report, tl, trace, triton
+from kestrel.lessons.gpu.cards import T4
+from kestrel.lessons.gpu.strided import strided_kernel
+from kestrel.lessons.gpu.worker import Worker
 
-IMPORTS = "from kestrel.course.gpu_lab import tl, triton"
+IMPORTS = "from kestrel.course.labs.gpu_lab import tl, triton"
 ANSWER = (
     """
 @triton.jit
@@ -90,12 +90,12 @@ def test_what_cannot_be_traced_is_refused(grid, x, cause):
 
 
 def test_an_endless_kernel_is_stopped_and_the_next_one_runs():
-    worker, job = Worker(interpret=True, patience=1), "kestrel.gpu.tracing:interpret"
+    worker, job = Worker(interpret=True, timeout=1), "kestrel.lessons.gpu.tracing:interpret"
     x = torch.zeros(1).numpy()
     try:
         with pytest.raises(KernelError, match="ran for 1 s"):
             worker.call(job, standalone(endless, "kernel"), (1,), x)
-        worker.patience = 60
+        worker.timeout = 60
         accesses, _ = worker.call(job, standalone(endless, "kernel"), (1,), x + 1)
         assert len(accesses) == 1
     finally:

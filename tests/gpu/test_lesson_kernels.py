@@ -4,11 +4,11 @@ import torch
 
 pytest.importorskip("triton", reason="Triton has no wheel for this system")
 
-from kestrel.gpu.cuda_c import MEMORIES, Module, texture
-from kestrel.gpu.filters import filtered
-from kestrel.gpu.softmax import online_softmax, unfused_softmax
-from kestrel.gpu.strided import every_nth
-from kestrel.gpu.tiled import product
+from kestrel.lessons.gpu.cuda_c import MEMORIES, Module, texture
+from kestrel.lessons.gpu.filters import filtered
+from kestrel.lessons.gpu.softmax import online_softmax, unfused_softmax
+from kestrel.lessons.gpu.strided import every_nth
+from kestrel.lessons.gpu.tiled import product
 
 
 @pytest.fixture

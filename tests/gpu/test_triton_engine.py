@@ -105,3 +105,12 @@ def test_rounding_costs_no_more_than_in_transformers(card, dtype, tmp_path, reco
     ours, theirs = mean_errors(exact, rounded, prompts, results)
     record_property("error_ratio", ours / theirs)
     assert ours <= 1.25 * theirs
+
+
+def test_closing_gives_the_card_its_memory_back(card, tiny):
+    before = torch.cuda.memory_reserved()
+    llm = LLM(tiny, num_blocks=1 << 17)
+    pool = llm.engine.runner.kv.nbytes
+    llm.generate([prompt(9)], greedy(3))
+    llm.close()
+    assert torch.cuda.memory_reserved() - before < pool // 2

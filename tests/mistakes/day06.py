@@ -1,4 +1,4 @@
-from kestrel.locality.blur import direct_blur, slide, sliding_blur
+from kestrel.lessons.locality.blur import direct_blur, slide, sliding_blur
 
 
 def trusts_scratch(image, scratch, out, size):

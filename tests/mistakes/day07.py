@@ -1,6 +1,6 @@
 from itertools import permutations
 
-from kestrel.loops.interchange import plain_product, product_in
+from kestrel.lessons.loops.interchange import plain_product, product_in
 
 
 def by_numpy(a, b, c):

@@ -3,7 +3,7 @@ import numpy as np
 
 from kestrel.kernels.cpu.memory import load
 from kestrel.kernels.cpu.tile import fma, sum_lanes, zeros
-from kestrel.loops.unrolling import unrolled_dot
+from kestrel.lessons.loops.unrolling import unrolled_dot
 
 
 def four_sums(end):

@@ -1,7 +1,7 @@
 import numba
 import numpy as np
 
-from kestrel.loops.fusion import numpy_rms_norm, numpy_swiglu
+from kestrel.lessons.loops.fusion import numpy_rms_norm, numpy_swiglu
 
 
 def norm(keep_sum=True, per_row=True):

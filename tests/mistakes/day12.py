@@ -1,5 +1,5 @@
-from kestrel.gpu.sectors import sectors
-from kestrel.gpu.toolkit import tl, triton
+from kestrel.lessons.gpu.sectors import sectors
+from kestrel.lessons.gpu.toolkit import tl, triton
 
 
 @triton.jit

@@ -1,7 +1,7 @@
 import numpy as np
 
-from kestrel.gpu.banks import padded, plain, swizzled
-from kestrel.gpu.toolkit import tl, triton
+from kestrel.lessons.gpu.banks import padded, plain, swizzled
+from kestrel.lessons.gpu.toolkit import tl, triton
 
 
 @triton.jit

@@ -1,4 +1,4 @@
-from kestrel.gpu.toolkit import tl, triton
+from kestrel.lessons.gpu.toolkit import tl, triton
 
 
 def calculator(unit=8, quarters=4, reserved=True):

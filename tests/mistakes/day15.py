@@ -1,5 +1,5 @@
-from kestrel.gpu.texture import sample
-from kestrel.gpu.toolkit import tl, triton
+from kestrel.lessons.gpu.texture import sample
+from kestrel.lessons.gpu.toolkit import tl, triton
 
 
 @triton.jit

@@ -1,6 +1,6 @@
 import numpy as np
 
-from kestrel.gpu.toolkit import tl, triton
+from kestrel.lessons.gpu.toolkit import tl, triton
 
 
 @triton.jit

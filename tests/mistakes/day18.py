@@ -3,7 +3,7 @@ from dataclasses import replace
 import torch
 
 from kestrel.course.exercises.day18 import count_weights
-from kestrel.model.rope import apply_rope
+from kestrel.kernels.reference import apply_rope
 
 
 def neighbours(x, cos, sin):

@@ -1,6 +1,6 @@
 import torch
 
-from kestrel.engine.contiguous import ContiguousCache
+from kestrel.lessons.decoding.contiguous import ContiguousCache
 
 
 class Grows:

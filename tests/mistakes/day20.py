@@ -1,4 +1,4 @@
-from kestrel.course.exercises.day20 import make_private
+from kestrel.course.exercises.heavy.day20 import make_private
 from kestrel.engine.pool import BlockPool
 
 
@@ -9,7 +9,7 @@ class OneTooMany(BlockPool):
 
 class FreesEarly(BlockPool):
     def release(self, block):
-        self.references[block] -= 1
+        self.ref_count[block] -= 1
         self._free.append(block)
 
 

@@ -1,4 +1,4 @@
-from kestrel.course.helpdesk import RULES
+from kestrel.course.labs.helpdesk import RULES
 
 
 def template(layout, order=sorted):

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kestrel.course.exercise import Exercise, Wrong, agrees, brief, number
-from kestrel.measure.timing import timed
+from kestrel.course.checking.exercise import Exercise, Wrong, agrees, brief, number
+from kestrel.lessons.measure.timing import timed
 
 
 def measure_bandwidth(

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from kestrel.course.exercise import Exercise, agrees, number
-from kestrel.locality.lines import count_lines
+from kestrel.course.checking.exercise import Exercise, agrees, number
+from kestrel.lessons.locality.lines import count_lines
 
 
 def lines_touched(start: int, stride: int, count: int, itemsize: int) -> int:

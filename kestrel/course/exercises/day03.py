@@ -5,10 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from kestrel.course.exercise import Exercise, Wrong, agrees, attempt, brief, call_text, number
-from kestrel.locality.geometry import Level
-from kestrel.locality.lines import LINE
-from kestrel.locality.simulator import SimulatedCache
+from kestrel.course.checking.exercise import (
+    Exercise,
+    Wrong,
+    agrees,
+    attempt,
+    brief,
+    call_text,
+    number,
+)
+from kestrel.lessons.locality.geometry import Level
+from kestrel.lessons.locality.lines import LINE
+from kestrel.lessons.locality.simulator import SimulatedCache
 
 
 def cache_level(addresses: Sequence[int], sets: int, ways: int) -> list[bool]:

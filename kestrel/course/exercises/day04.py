@@ -2,14 +2,9 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
-from kestrel.course.exercise import Exercise, Wrong, attempt, brief, number
-from kestrel.locality.lines import count_lines
-from kestrel.locality.tracing import trace
-
-Z, VZ = 2, 5
+from kestrel.course.checking.exercise import Exercise, Heavy, Wrong, attempt, brief, number
 
 
 def to_soa(particles: np.ndarray) -> np.ndarray:
@@ -36,34 +31,6 @@ def _check_to_soa(function: Any) -> str:
     return "Each field is now one unbroken run of memory."
 
 
-@numba.njit
-def fall_soa(fields: np.ndarray, dt: float) -> None:
-    for i in range(fields.shape[1]):
-        fields[VZ, i] -= np.float32(9.8) * dt
-        fields[Z, i] += fields[VZ, i] * dt
-
-
-def _check_fall(function: Any) -> str:
-    dt = np.float32(0.5)
-    for count in (6, 7, 64):
-        fields = np.random.default_rng(0).random((6, count), np.float32)
-        right, old_speed = fields.copy(), fields[Z] + fields[VZ] * dt
-        right[VZ] -= 9.8 * dt
-        right[Z] += right[VZ] * dt
-        attempt(function, fields, dt)
-        if np.allclose(fields[Z], old_speed, atol=1e-5):
-            raise Wrong("z moved at the old speed. Change vz first, as fall_aos does.")
-        if not np.allclose(fields, right, atol=1e-5):
-            field, i = np.argwhere(~np.isclose(fields, right, atol=1e-5))[0]
-            raise Wrong(
-                f"With {count} particles, fields[{field}, {i}] became {fields[field, i]:.3f}, not "
-                f"{right[field, i]:.3f}. The field comes first. Work in place."
-            )
-    if (lines := count_lines(trace(function, fields, dt).addresses)) > 8:
-        raise Wrong(f"Right, but 64 particles cost it {lines} lines, not 8. Touch only z and vz.")
-    return "Right, and 64 particles cost it 8 lines, where fall_aos needs 24."
-
-
 EXERCISES = [
     Exercise(
         name="to_soa",
@@ -71,12 +38,7 @@ EXERCISES = [
         check=_check_to_soa,
         hints=("`.T` swaps the strides and moves nothing. The method `.copy()` lays out rows.",),
     ),
-    Exercise(
-        name="fall_soa",
-        solution=fall_soa,
-        check=_check_fall,
-        hints=("It is `fall_aos` with the two indices swapped. How many particles are there now?",),
-    ),
+    Heavy("day04", "fall_soa"),
     Exercise(
         name="waste_in_big_records",
         solution=8,

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from kestrel.course.exercise import Exercise, Wrong, attempt, call_text, number
-from kestrel.locality.lines import addresses_of
+from kestrel.base.rounding import round_up
+from kestrel.course.checking.exercise import Exercise, Wrong, attempt, call_text, number
+from kestrel.lessons.locality.lines import addresses_of
 
 
 def padded_counters(threads: int, counters: int, line: int) -> np.ndarray:
     per_line = line // 8
-    width = -(-counters // per_line) * per_line  # rounded up to whole lines
+    width = round_up(counters, per_line)
     memory = np.zeros(threads * width + per_line, np.int64)
     skip = -memory.ctypes.data % line // 8  # to the start of the next line
     return memory[skip : skip + threads * width].reshape(threads, width)[:, :counters]
@@ -25,7 +26,7 @@ def _check_one(said: str, rows: Any, shape: tuple[int, int], line: int) -> None:
     lines = [set(row) for row in addresses_of(rows, rows.ctypes.data) // line]
     for a, b in combinations(range(len(rows)), 2):
         if lines[a] & lines[b]:
-            near = rows.strides[0] < -(-8 * shape[1] // line) * line
+            near = rows.strides[0] < round_up(8 * shape[1], line)
             cause = "Round each row up to whole lines." if near else "Start on a line's edge."
             raise Wrong(
                 f"{said}: rows {a} and {b} share a line. They are {rows.strides[0]} bytes apart, "

@@ -1,103 +1,9 @@
 """Unrolling and vectors."""
 
-from collections import Counter
-from typing import Any
-
-import numba
-import numpy as np
-
-from kestrel.course.exercise import Exercise, Wrong, brief, number
-from kestrel.kernels.cpu.memory import load_part
-from kestrel.kernels.cpu.tile import fma, sum_lanes, zeros
-from kestrel.loops.chains import Sum, on_symbols
-from kestrel.loops.machine_code import uses_vectors
-from kestrel.loops.unrolling import four_chain_dot
-
-MARGIN = 1 << 18  # elements on each side of a fenced array
-
-
-def fenced(values: np.ndarray, fence: float) -> np.ndarray:
-    """A copy in the middle of a larger array, so that a loop that strays is caught, unharmed."""
-    field = np.full(values.size + 2 * MARGIN, fence, values.dtype)
-    field[MARGIN:-MARGIN] = values.ravel()
-    return field[MARGIN:-MARGIN].reshape(values.shape)
-
-
-def require_numba(function: Any) -> None:
-    if not hasattr(function, "py_func"):
-        raise Wrong("Keep `@numba.njit` above the function, so that it is compiled.")
-
-
-def require_vectors(function: Any, *arguments: Any) -> None:
-    if not uses_vectors(function, *arguments):
-        raise Wrong("The answer is right, but it has no vector arithmetic. Use the vector type.")
-
-
-def _symbolic(dot: Any, length: int) -> Sum:
-    given = f"With arrays of length {length}"
-    try:
-        result = on_symbols(dot, length)
-    except IndexError as error:
-        raise Wrong(f"{given}, it read past the end. Stop at the last whole group.") from error
-    except TypeError as error:
-        raise Wrong(
-            f"{given}, it raised TypeError: {error}\nThe check passes symbols, not numbers, so "
-            "give each accumulator a variable of its own, and convert nothing but the first zero."
-        ) from error
-    found, right = Counter(result.terms), Counter(f"a[{i}] * b[{i}]" for i in range(length))
-    if extra := list(found - right):
-        raise Wrong(f"{given}, the sum has {extra[0]} in it once too often.")
-    if missing := list(right - found):
-        raise Wrong(
-            f"{given}, the sum leaves out {missing[0]}. Is the tail added, and every accumulator?"
-        )
-    return result
-
-
-def _check_dot(dot: Any) -> str:
-    for length in range(36):
-        _symbolic(dot, length)
-    chain = _symbolic(dot, 1024).chain
-    said = f"For 1,024 terms, its longest chain has {chain:,} additions."
-    if chain > 300:
-        raise Wrong(f"The sum is right. {said} Four accumulators would make that about 256.")
-    return f"Every term is there once, at every length. {said}"
-
-
-@numba.njit
-def vector_squares(x: np.ndarray) -> np.float32:
-    sums = zeros(1, 16)
-    for i in range(0, len(x), 16):
-        values = load_part(x, i, 16, len(x) - i)
-        sums = fma(values, values, sums)
-    return sum_lanes(sums)
-
-
-def _check_squares(function: Any) -> str:
-    require_numba(function)
-    for length in (0, 1, 3, 16, 17, 32, 63, 100, 576):
-        x = fenced(np.arange(length, dtype=np.float32) % 7 + 2, np.nan)
-        found, right = function(x), float(x @ x)
-        if not isinstance(found, float | np.number):
-            raise Wrong(f"It returned {brief(found)}. Return one number, from `sum_lanes`.")
-        if np.isnan(found):
-            raise Wrong(f"With length {length}, it read past the end. `load_part` stops there.")
-        if found != right:
-            raise Wrong(f"For {brief(x)} it gave {found:g}, not {right:g}. Is the tail added?")
-    require_vectors(function, x)
-    return "Right at every length, and in vectors. This is half of tomorrow's first kernel."
-
+from kestrel.course.checking.exercise import Exercise, Heavy, number
 
 EXERCISES = [
-    Exercise(
-        name="split_chain_dot",
-        solution=four_chain_dot,
-        check=_check_dot,
-        hints=(
-            "Start from `unrolled_dot`, and give each of its four lines its own total.",
-            "The tail can go into any of them. Add the four together at the end.",
-        ),
-    ),
+    Heavy("day09", "split_chain_dot"),
     Exercise(
         name="floats_in_flight",
         solution=128,
@@ -114,13 +20,5 @@ EXERCISES = [
         explanation="4 ticks × 2 units × 16 lanes. A plain loop offers one, and so can reach "
         "less than 1% of this core's peak.",
     ),
-    Exercise(
-        name="vector_squares",
-        solution=vector_squares,
-        check=_check_squares,
-        hints=(
-            "`sums = zeros(1, 16)`, then `for i in range(0, len(x), 16)`.",
-            "`load_part(x, i, 16, len(x) - i)` serves for every turn, and zeros add nothing.",
-        ),
-    ),
+    Heavy("day09", "vector_squares"),
 ]

@@ -3,27 +3,11 @@
 from typing import Any
 
 import numpy as np
-import torch
 
-from kestrel.course.exercise import Exercise, Wrong, attempt, brief, number
-from kestrel.course.exercises.kernel_checks import NO_TRITON, compiled, digits, traced
-from kestrel.gpu.filters import filter_kernel
-from kestrel.gpu.texture import sample
-from kestrel.gpu.toolkit import triton
+from kestrel.course.checking.exercise import Exercise, Heavy, Wrong, attempt, brief, number
+from kestrel.lessons.gpu.texture import sample
 
 IMAGE = np.array([[0.0, 10, 40], [100, 130, 200]])
-
-
-def _check_constant_filter(kernel: Any) -> str:
-    for count, taps in [(32, (2.0,)), (32, (1.0, 10.0)), (70, (0.375, 0.25, 0.125, 0.75, 1.5))]:
-        x, grid = digits(count + len(taps) - 1), (triton.cdiv(count, 32),)
-        right = x.unfold(0, len(taps), 1) @ torch.tensor(taps)
-        case, hint = f"count = {count} and TAPS = {taps}", "TAPS[k] multiplies x[i + k]."
-        traced(case, right, hint, kernel, grid, [x], count, taps, 32)
-    hint = "TAPS can be indexed only by a number known when compiling: use tl.static_range."
-    made = compiled(kernel, x, x, count, taps, 128, hint=hint)
-    example = "".join(f"\n{line}" for line in made.lines("0f3EC00000")[:1])
-    return f"The sums are right. The first tap, 0.375, is 0f3EC00000 in the PTX.{example}"
 
 
 def _check_texture_sample(function: Any) -> str:
@@ -45,17 +29,7 @@ def _check_texture_sample(function: Any) -> str:
 
 
 EXERCISES = [
-    Exercise(
-        name="constant_filter",
-        solution=filter_kernel,
-        check=_check_constant_filter,
-        unavailable=NO_TRITON,
-        hints=(
-            "Make `index` as on day 12, and a tile of zeros for the totals.",
-            "In the loop, load `x + index + k`. One mask, `index < count`, serves every load and "
-            "the store, because `x` is long enough.",
-        ),
-    ),
+    Heavy("day15", "constant_filter"),
     Exercise(
         name="texture_sample",
         solution=sample,

@@ -5,42 +5,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import torch
 
-from kestrel.course.exercise import Exercise, Wrong, attempt, brief, number
-from kestrel.course.exercises.kernel_checks import NO_TRITON, compiled, digits, traced
-from kestrel.gpu.softmax import softmax_kernel
+from kestrel.course.checking.exercise import Exercise, Heavy, Wrong, attempt, brief, number
 
 Summary = tuple[float, float]
-
-
-def _check_online_softmax(kernel: Any) -> str:
-    x = digits(2, 96)
-    rising, hidden = x + torch.arange(96) / 8, x.clone()
-    hidden[:, :40] = -torch.inf
-    for name, rows, hint in [
-        ("", x[:, :32], "Each row's results add up to 1."),
-        (" that rise", rising, "When the top rises, shrink the total so far."),
-        (" near 1,000", x + 1000, "Subtract the top before every exp."),
-        (
-            " below 0",
-            x[:, :40] - 10,
-            "A masked element must add nothing: what `other` has an exp of 0?",
-        ),
-        (" near -1,000", x[:, :40] - 1000, "Start the top below any score, and mask with -inf."),
-        (" that start with -inf", hidden, "-inf minus -inf is NaN. Start the top at -3e38."),
-    ]:
-        rows, width = rows.contiguous(), rows.shape[1]
-        case = f"2 rows of {width} scores{name}, with TILE = 32"
-        accesses = traced(case, rows.softmax(1), hint, kernel, (2,), [rows], width, 32)
-    reads, writes = accesses.loads.nbytes / x.nbytes, accesses.stores.nbytes / x.nbytes
-    if reads + writes > 3:
-        raise Wrong(
-            f"It is right, but it reads each row {reads:g} times and writes it {writes:g}. Two "
-            "reads and one write will do: find the top and the total in the same loop."
-        )
-    compiled(kernel, x, x, 96, 32)
-    return f"It equals PyTorch's on all six kinds of row, in {reads + writes:g} passes."
 
 
 def merge_summaries(a: Summary, b: Summary) -> Summary:
@@ -90,7 +58,7 @@ def _check_streamed_average(function: Any) -> str:
         ([-1000, -1001, -999, -1002], "Start the top below any score."),
     ]:
         row, values = np.array(scores, float), 10.0 * np.arange(1, len(scores) + 1)
-        right = torch.from_numpy(row).softmax(0).numpy() @ values
+        right = np.average(values, weights=np.exp(row - row.max()))
         with np.errstate(all="ignore"):
             found = attempt(function, tiles(row, values))
         if not (isinstance(found, float | np.number) and np.isclose(found, right)):
@@ -102,18 +70,7 @@ def _check_streamed_average(function: Any) -> str:
 
 
 EXERCISES = [
-    Exercise(
-        name="online_softmax_kernel",
-        solution=softmax_kernel,
-        check=_check_online_softmax,
-        unavailable=NO_TRITON,
-        hints=(
-            "Two loops over `range(0, width, TILE)`. The first is `summarise`, with `tl.` in "
-            "front of things. The second stores `tl.exp(values - top) / total`.",
-            'Load with `mask=column < width, other=float("-inf")`.',
-            "`new_top = tl.maximum(top, tl.max(values))`",
-        ),
-    ),
+    Heavy("day16", "online_softmax_kernel"),
     Exercise(
         name="softmax_microseconds",
         solution=466.9,

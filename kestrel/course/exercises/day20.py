@@ -3,11 +3,8 @@
 import random
 from typing import Any
 
-import torch
-from torch import Tensor
-
-from kestrel.course.exercise import Exercise, Wrong, attempt, brief, number
-from kestrel.engine.paged import BlockTable
+from kestrel.base.moved import ref_count_of
+from kestrel.course.checking.exercise import Exercise, Heavy, Wrong, attempt, brief, number
 from kestrel.engine.pool import BlockPool
 
 
@@ -48,9 +45,9 @@ class _Audit:
             raise self._wrong(f"it should raise RuntimeError, because {why}.")
 
     def _compare(self, why: str) -> None:
-        found = list(self.pool.references), self.pool.free
+        found = list(ref_count_of(self.pool)), self.pool.free
         if found != (right := (self.holders, self.holders.count(0))):
-            raise self._wrong(f"(references, free) is {found}, and should be {right}. {why}")
+            raise self._wrong(f"(ref_count, free) is {found}, and should be {right}. {why}")
 
     def _wrong(self, what: str) -> Wrong:
         calls = "; ".join(["..."] * (len(self.calls) > 8) + self.calls[-8:]) or "no calls"
@@ -83,41 +80,6 @@ def _check_pool(make: Any) -> str:
     return "Through 500 random calls, no block was lost and none was handed out twice."
 
 
-def make_private(table: BlockTable, index: int, memory: Tensor) -> None:
-    pool, old = table.pool, table.blocks[index]
-    if pool.references[old] > 1:
-        new, size = pool.allocate(), pool.block_size
-        memory[..., new * size : (new + 1) * size, :] = memory[
-            ..., old * size : (old + 1) * size, :
-        ]
-        table.blocks[index] = new
-        pool.release(old)
-
-
-def _check_make_private(function: Any) -> str:
-    for size, index in [(1, 0), (4, 1)]:
-        pool = BlockPool(5, size)
-        pool.allocate()  # so that a block's number is not its place in the table
-        first = BlockTable(pool)
-        first.grow(2 * size)
-        second, old = first.fork(2 * size), first.blocks[index]
-        memory = torch.arange(2 * 2 * 5 * size * 3.0).view(2, 2, 1, 5 * size, 3)
-        slots = [first.slot(p) for p in range(2 * size)]
-        kv, said = memory[..., slots, :], f"Two tables shared {first.blocks}, in blocks of {size}."
-        attempt(function, second, index, memory)
-        if (new := second.blocks[index]) == old or pool.references[new] != 1:
-            raise Wrong(f"{said} Entry {index} should now be a newly allocated block.")
-        if pool.references[old] != 1:
-            raise Wrong(f"{said} Block {old} should be left with one holder: release it once.")
-        for table in (first, second):
-            if not torch.equal(memory[..., [table.slot(p) for p in range(2 * size)], :], kv):
-                raise Wrong(f"{said} Their KV has changed. Copy all of block {old}'s slots.")
-        attempt(function, first, index, memory)
-        if first.blocks[index] != old or pool.free != 1:
-            raise Wrong(f"Block {old} had only one holder, so it needed no copy.")
-    return "It copies a shared block, and leaves a private one alone."
-
-
 EXERCISES = [
     Exercise(
         name="MyBlockPool",
@@ -144,14 +106,5 @@ EXERCISES = [
         hints=("The prompt fills 100 // 16 blocks, and each text needs (130 + 15) // 16 in all.",),
         explanation="Six blocks are shared. Each text needs nine, so three are its own: 6 + 4 × 3.",
     ),
-    Exercise(
-        name="make_private",
-        solution=make_private,
-        check=_check_make_private,
-        hints=(
-            "`table.pool.references[block]` says whether anyone else holds it.",
-            "Block b's KV is `memory[..., b * size : (b + 1) * size, :]`. Allocate, copy, change "
-            "the table, and release.",
-        ),
-    ),
+    Heavy("day20", "make_private"),
 ]

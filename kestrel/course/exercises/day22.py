@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from kestrel.course.exercise import Exercise, Wrong, agrees, brief, number
+from kestrel.course.checking.exercise import Exercise, Wrong, agrees, brief, number
 from kestrel.course.figures.day22 import plan, timeline
-from kestrel.course.rehearsal import Job, Recorder, Row, Step, rehearse
+from kestrel.course.labs.rehearsal import Job, Recorder, Row, Step, rehearse
 from kestrel.engine.request import Request
 from kestrel.engine.scheduler import Scheduler, Work
 

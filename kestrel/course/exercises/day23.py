@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kestrel.course.exercise import Exercise, Wrong, agrees, attempt, brief, number
+from kestrel.course.checking.exercise import Exercise, Wrong, agrees, attempt, brief, number
 from kestrel.course.figures.day23 import chances_of, strips
 from kestrel.engine.params import SamplingParams
 from kestrel.engine.sampler import sample

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kestrel.cache.fingerprint import fingerprints
-from kestrel.course.exercise import Exercise, Wrong, attempt, brief, number
+from kestrel.course.checking.exercise import Exercise, Wrong, attempt, brief, number
 from kestrel.course.figures.day24 import two_chains
 
 ROOT, OTHER_ROOT = bytes(32), bytes([1] * 32)

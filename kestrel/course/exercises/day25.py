@@ -1,55 +1,9 @@
 """Prompts that hit."""
 
-from functools import cache
 from itertools import pairwise
 from typing import Any
 
-from kestrel.assembly import DEFAULT_MODEL
-from kestrel.course.exercise import Exercise, Wrong, attempt, brief, number
-from kestrel.course.figures.day25 import strips
-from kestrel.course.helpdesk import RULES, Visit, visits
-from kestrel.model.checkpoint import locate
-from kestrel.model.tokenizer import Tokenizer
-from kestrel.traffic.log import Sent
-from kestrel.traffic.report import describe, summarise
-from kestrel.traffic.reuse import study
-
-# The goals ask for the right order, and leave room for any wording of the labels.
-GOAL = 0.66  # of all tokens, reused
-MOST_LOST = 400  # tokens
-
-
-def help_desk_prompt(visit: Visit) -> str:
-    account = "".join(f"{field}: {value}\n" for field, value in sorted(visit.account.items()))
-    history = "".join(visit.history)
-    return f"{RULES}\n{account}{history}Customer: {visit.question}\nTime: {visit.time}\nShop:"
-
-
-@cache
-def _tokenizer() -> Tokenizer:
-    return Tokenizer(locate(DEFAULT_MODEL, weights=False))
-
-
-def _check_prompt(template: Any) -> Any:
-    prompts = []
-    for visit in visits():
-        prompt = attempt(template, visit)
-        if not isinstance(prompt, str):
-            raise Wrong(f"It gave {brief(prompt)}. Return the prompt as one string.")
-        for fact in (RULES, visit.time, *visit.account.values(), *visit.history, visit.question):
-            if fact.strip() not in prompt:
-                raise Wrong(f"A prompt lacks {brief(fact)}. The model needs all of it, unchanged.")
-        prompts.append(prompt)
-    log = [Sent(line, _tokenizer().encode(prompt)) for line, prompt in enumerate(prompts, 1)]
-    found = study(log)
-    summary = summarise(found, _tokenizer())
-    share = summary["reused"] / summary["tokens"]
-    picture = strips("The first customer's five prompts", {f"line {r.line}": r for r in found[::3]})
-    if summary["lost"] > MOST_LOST:
-        raise Wrong(f"Repeated text follows a change.\n\n{describe(summary, top=1)}", picture)
-    if share < GOAL:
-        raise Wrong(f"{share:.0%} is reused, not {GOAL:.0%}. What else changes each time?", picture)
-    return f"{share:.0%} of {summary['tokens']:,} tokens are reused.", picture
+from kestrel.course.checking.exercise import Exercise, Heavy, Wrong, attempt, brief, number
 
 
 def first_turn_kept(turns: int, limit: int) -> int:
@@ -77,16 +31,7 @@ def _check_window(function: Any) -> str:
 
 
 EXERCISES = [
-    Exercise(
-        name="help_desk_prompt",
-        solution=help_desk_prompt,
-        check=_check_prompt,
-        hints=(
-            "Which part never changes? Which is fixed for one customer? Which only grows?",
-            "Print the first customer's accounts: `[v.account for v in visits()[::3]]`.",
-            "Rules, then `sorted(visit.account.items())`, then history, question and time.",
-        ),
-    ),
+    Heavy("day25", "help_desk_prompt"),
     Exercise(
         name="tokens_saved_by_moving",
         solution=464,

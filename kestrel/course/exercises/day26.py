@@ -6,11 +6,11 @@ from numbers import Real
 from typing import Any
 
 from kestrel.cache.eviction import Policy
-from kestrel.course.exercise import Exercise, Wrong, agrees, attempt, brief, number
-from kestrel.course.picture import table
-from kestrel.traffic.replay import hit_ratio
-from kestrel.traffic.trace import Trace
-from kestrel.traffic.workloads import generate
+from kestrel.course.checking.exercise import Exercise, Wrong, agrees, attempt, brief, number
+from kestrel.course.display.picture import table
+from kestrel.lessons.traffic.replay import hit_ratio
+from kestrel.lessons.traffic.trace import Trace
+from kestrel.lessons.traffic.workloads import generate
 
 CAPACITY = 300
 GOALS = {  # times LRU's hit ratio, and what falling short suggests

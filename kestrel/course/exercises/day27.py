@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from kestrel.course.exercise import Exercise, Wrong, brief, number
-from kestrel.course.faults import files_in
+from kestrel.course.checking.exercise import Exercise, Wrong, brief, number
+from kestrel.lessons.crashes.faults import files_in
 
 SIZE = 4096  # bytes in the blocks that the checks store
 

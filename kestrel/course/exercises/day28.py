@@ -11,10 +11,9 @@ import numpy as np
 import safetensors.numpy
 import xxhash
 
-from kestrel.cache.store import DiskStore
-from kestrel.course.exercise import Exercise, Wrong, attempt, number
+from kestrel.course.checking.exercise import Exercise, Wrong, attempt, number
 from kestrel.course.exercises.day27 import SIZE, BlockStore, block, check_store, holds
-from kestrel.course.faults import DAMAGE, cut_short, files_in, flip
+from kestrel.lessons.crashes.faults import DAMAGE, cut_short, files_in, flip
 
 
 class SafeStore(BlockStore):
@@ -108,6 +107,8 @@ def damaged_blocks(folder: Path) -> list[Path]:
 
 
 def _check_damaged_blocks(function: Any) -> str:
+    from kestrel.cache.store import DiskStore  # the day's other checks need NumPy alone
+
     with tempfile.TemporaryDirectory() as scratch:
         store = DiskStore(folder := Path(scratch), 100 * SIZE)
         for name in "ABCDEFG":

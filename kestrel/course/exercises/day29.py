@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kestrel.course.exercise import Exercise, Wrong, attempt, brief, number
-from kestrel.engine.graphs import pad_to_graph
+from kestrel.course.checking.exercise import Exercise, Wrong, attempt, brief, number
+from kestrel.engine.padding import pad_to_graph
 from kestrel.kernels.interface import Span
 
 SIZES, SPARE = [1, 2, 4, 8], 99
@@ -29,10 +29,10 @@ def _check_pad(function: Any) -> str:
         if padded[:count] != spans:
             raise Wrong(f"{said} the real rows moved. The sampler expects them first, in order.")
         for span in padded[count:]:
-            if list(span.blocks) != [SPARE]:
+            if list(span.block_table) != [SPARE]:
                 raise Wrong(
-                    f"{said} a padding row has the blocks {span.blocks}. It will write KV there, "
-                    "so give it only the spare block."
+                    f"{said} a padding row has the blocks {span.block_table}. It will write KV "
+                    "there, so give it only the spare block."
                 )
             if (list(span.token_ids), span.start) != ([0], 0):
                 raise Wrong(f"{said} the padding is {span}. Make it token 0, at position 0.")

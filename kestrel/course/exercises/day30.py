@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from kestrel.course.exercise import Exercise, Wrong, attempt, brief, call_text, number
+from kestrel.base.rounding import cdiv
+from kestrel.course.checking.exercise import Exercise, Wrong, attempt, brief, call_text, number
 
 FOLDER = "kv"
 CROWDS = [(1, 0, 32), (1, 0, 33), (2, 0, 32), (2, 16, 32), (2, 20, 40), (6, 100, 250), (70, 48, 64)]
 
 
 def server_options(users: int, shared: int, longest: int, folder: str) -> dict[str, Any]:
-    common, each = shared // 16, -(-longest // 16)
+    common, each = shared // 16, cdiv(longest, 16)
     blocks = common + users * (each - common)
     return {"max_num_seqs": users, "num_blocks": blocks, "cache_dir": folder}
 

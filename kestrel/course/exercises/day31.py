@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from kestrel.course.exercise import Exercise, Wrong, attempt, brief, number
+from kestrel.course.checking.exercise import Exercise, Wrong, attempt, brief, number
 from kestrel.course.figures.day31 import shares
 
 

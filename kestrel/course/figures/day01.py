@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from kestrel.course.drawing import Drawing
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, bars, log_scale, mark_caches
-from kestrel.course.stepper import stepper
-from kestrel.measure.machine import Machine, in_bytes
+from kestrel.base.machine import Machine, in_bytes
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, bars, log_scale, mark_caches
+from kestrel.course.display.stepper import stepper
 
 
 def two_trails() -> Picture:

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from kestrel.course.drawing import Drawing
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND, SERIES, YOURS
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, bars, log_scale
-from kestrel.locality.lines import LINE
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND, SERIES, YOURS
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, bars, log_scale
+from kestrel.lessons.locality.lines import LINE
 
 USES = {"wanted": HIT, "fetched for nothing": MISS, "not fetched": PLAIN}
 

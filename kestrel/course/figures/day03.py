@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from kestrel.course.drawing import Drawing
+from kestrel.base.machine import in_bytes
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND, SERIES
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot
+from kestrel.course.display.stepper import stepper
 from kestrel.course.figures.day02 import counted_and_timed
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND, SERIES
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot
-from kestrel.course.stepper import stepper
-from kestrel.locality.geometry import L1, Level
-from kestrel.locality.simulator import EMPTY, SimulatedCache
-from kestrel.locality.tracing import Trace
-from kestrel.measure.machine import in_bytes
+from kestrel.lessons.locality.geometry import L1, Level
+from kestrel.lessons.locality.simulator import EMPTY, SimulatedCache
+from kestrel.lessons.locality.tracing import Trace
 
 
 def access_picture(accesses: Trace, level: Level = L1, title: str = "") -> Picture:

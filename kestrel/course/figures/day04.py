@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from kestrel.course.drawing import Drawing
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, OURS, PLAIN
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, log_scale
 from kestrel.course.figures.day02 import counted_and_timed, memory_lines
-from kestrel.course.palette import FOCUS, OURS, PLAIN
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, log_scale
-from kestrel.locality.layouts import fetched_per_useful_byte
-from kestrel.locality.lines import count_lines
+from kestrel.lessons.locality.layouts import fetched_per_useful_byte
+from kestrel.lessons.locality.lines import count_lines
 
 FIELDS = ("x", "y", "z", "vx", "vy", "vz")
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")

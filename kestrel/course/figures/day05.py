@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from kestrel.course.drawing import Drawing
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND, YOURS
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, log_scale
+from kestrel.course.display.stepper import stepper
 from kestrel.course.figures.day02 import counted_and_timed
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND, YOURS
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, log_scale
-from kestrel.course.stepper import stepper
-from kestrel.locality.sharing import hand_overs, taking_turns
+from kestrel.lessons.locality.sharing import hand_overs, taking_turns
 
 
 def _core(d: Drawing, x: float, core: int, active: bool, counters: Sequence[str]) -> None:

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from itertools import cycle
 
-from kestrel.course.drawing import Drawing
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SERIES
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, bars, log_scale
 from kestrel.course.figures.day02 import counted_and_timed
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, SERIES
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, bars, log_scale
-from kestrel.measure.roofline import Roofline
+from kestrel.lessons.measure.roofline import Roofline
 
 
 def roofline(

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from kestrel.course.drawing import INK, Drawing
+from kestrel.course.display.drawing import INK, Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, bars
+from kestrel.course.display.stepper import stepper
 from kestrel.course.figures.part2 import Grid, counted_and_timed
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, bars
-from kestrel.course.stepper import stepper
 
 
 def product() -> Picture:

@@ -6,16 +6,16 @@ from itertools import product
 
 import numpy as np
 
-from kestrel.course.drawing import INK, Drawing
+from kestrel.base.machine import Machine
+from kestrel.course.display.drawing import INK, Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND, YOURS
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, log_scale
+from kestrel.course.display.stepper import stepper
 from kestrel.course.figures.part2 import Grid, counted_and_timed
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND, YOURS
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, log_scale
-from kestrel.course.stepper import stepper
-from kestrel.locality.geometry import Level
-from kestrel.locality.simulator import SimulatedCache
-from kestrel.locality.tracing import Trace
-from kestrel.measure.machine import Machine
+from kestrel.lessons.locality.geometry import Level
+from kestrel.lessons.locality.simulator import SimulatedCache
+from kestrel.lessons.locality.tracing import Trace
 
 
 def miss_maps(plain: Trace, tiled: Trace, tile: int, level: Level) -> Picture:

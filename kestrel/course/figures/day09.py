@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from kestrel.course.drawing import Drawing
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, OURS, PLAIN, SECOND
+from kestrel.course.display.picture import Picture
 from kestrel.course.figures.part2 import counted_and_timed, register_file, sweep
-from kestrel.course.palette import FOCUS, OURS, PLAIN, SECOND
-from kestrel.course.picture import Picture
-from kestrel.loops.machine_code import LANES, REGISTERS, Loop
+from kestrel.lessons.loops.machine_code import LANES, REGISTERS, Loop
 
 
 def chains() -> Picture:

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from kestrel.course.drawing import Drawing
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.stepper import stepper
 from kestrel.course.figures.part2 import counted_and_timed, sweep
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND
-from kestrel.course.picture import Picture
-from kestrel.course.stepper import stepper
-from kestrel.loops.bf16 import from_bf16, to_bf16
+from kestrel.lessons.loops.bf16 import from_bf16, to_bf16
 
 UNITS = "bytes fetched per element (counted)", "nanoseconds per element (measured)"
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from itertools import pairwise
 
-from kestrel.course.drawing import Drawing
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND, YOURS
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, bars
+from kestrel.course.display.stepper import stepper
 from kestrel.course.figures.part2 import Grid, register_file
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND, YOURS
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, bars
-from kestrel.course.stepper import stepper
 
 
 def register_tile(rows: int = 3, width: int = 4, depth: int = 5) -> Picture:

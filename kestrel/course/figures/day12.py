@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from kestrel.course.drawing import Drawing
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, log_scale
-from kestrel.course.stepper import stepper
-from kestrel.gpu.sectors import sectors
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, log_scale
+from kestrel.course.display.stepper import stepper
+from kestrel.lessons.gpu.sectors import sectors
 
 KEY = {"wanted": HIT, "fetched, and not wanted": MISS, "not fetched": PLAIN}
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from kestrel.course.drawing import Drawing
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, bars, log_scale
-from kestrel.course.stepper import stepper
-from kestrel.gpu.banks import conflict_degree
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, bars, log_scale
+from kestrel.course.display.stepper import stepper
+from kestrel.lessons.gpu.banks import conflict_degree
 
 Layout = Callable[[np.ndarray, np.ndarray], np.ndarray]
 

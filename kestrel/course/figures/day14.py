@@ -3,15 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from kestrel.course.drawing import Drawing
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot
-from kestrel.gpu.cards import CARDS, Card
-from kestrel.gpu.occupancy import occupancy
+from kestrel.base.rounding import round_up
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot
+from kestrel.lessons.gpu.cards import CARDS, Card
+from kestrel.lessons.gpu.occupancy import occupancy
 
 if TYPE_CHECKING:
-    from kestrel.gpu.report import Report
+    from kestrel.lessons.gpu.report import Report
 
 
 def tile_in_threads() -> Picture:
@@ -73,7 +74,7 @@ def turns(starts: Sequence[tuple[int, int]], warps: int, work: int, wait: int) -
 
 
 def register_file(card: Card, registers: int, warps: int, programs: int) -> Picture:
-    each = -(-registers // 8) * 8 * 32
+    each = round_up(registers, 8) * 32
     title = (
         f"At {registers} registers a thread, {programs} programs of {warps} warps fit a {card.name}"
     )

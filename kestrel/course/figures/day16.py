@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from kestrel.course.drawing import Drawing
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, bars
-from kestrel.course.stepper import stepper
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, bars
+from kestrel.course.display.stepper import stepper
 
 
 def five_kernels() -> Picture:

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
-from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from torch import Tensor
 
-from kestrel.course.drawing import Drawing
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, YOURS
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, bars
-from kestrel.course.stepper import stepper
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, YOURS
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, bars
+from kestrel.course.display.stepper import stepper
 from kestrel.model.tokenizer import Tokenizer
 
 QUERY, KEY, VALUE = FOCUS, OURS, YOURS  # days 18 and 19 keep these
@@ -149,6 +148,8 @@ def all_at_once(words: Sequence[str], queries: Tensor, keys: Tensor) -> Picture:
 def patterns(title: str, pieces: Sequence[str], heads: Mapping[str, Tensor]) -> Picture:
     """`heads` gives each panel's name, and its weights as [queries, keys]."""
     alt = f"Attention weights as a triangle of cells, darker for more weight. {title}."
+    from matplotlib.colors import LinearSegmentedColormap, to_rgba
+
     shades = LinearSegmentedColormap.from_list("", [to_rgba(HIT, 0.06), to_rgba(HIT)])
     labels, places = [visible(piece) for piece in pieces], range(len(pieces))
     x, y, height = "takes from this token", "this token", 4.6 if len(heads) == 1 else 3.9

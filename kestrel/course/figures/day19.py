@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
-from kestrel.course.drawing import Drawing
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, bars, log_scale
 from kestrel.course.figures.day17 import KEY, QUERY, VALUE, visible
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, bars, log_scale
-from kestrel.engine.contiguous import ContiguousCache
-from kestrel.measure.roofline import Roofline
+from kestrel.lessons.decoding.contiguous import ContiguousCache
+from kestrel.lessons.measure.roofline import Roofline
 from kestrel.model.config import ModelConfig
 
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 
-from kestrel.course.drawing import Drawing
+from kestrel.base.moved import ref_count_of
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, YOURS
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, log_scale
 from kestrel.course.figures.day17 import visible
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, YOURS
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, log_scale
-from kestrel.engine.paged import BlockTable
 from kestrel.engine.pool import BlockPool
-from kestrel.measure.fragmentation import Usage
+from kestrel.lessons.decoding.fragmentation import Usage
+from kestrel.lessons.decoding.paged import BlockTable
 from kestrel.model.tokenizer import Tokenizer
 
 OWNERS = {"A": OURS, "B": YOURS, "C": FOCUS}
@@ -115,8 +116,8 @@ class Film:
 
     def ended(self, name: str) -> None:
         self.stored[name] = 0
-        freed = [block for block in self.before[name] if not self.pool.references[block]]
-        kept = [block for block in self.before[name] if self.pool.references[block]]
+        freed = [block for block in self.before[name] if not ref_count_of(self.pool)[block]]
+        kept = [block for block in self.before[name] if ref_count_of(self.pool)[block]]
         stays = f" Another text still holds {_named(kept)}." if kept else ""
         self._add(f"{name} ends, which frees {_named(freed)}.{stays}", set())
 
@@ -130,12 +131,12 @@ class Film:
             for p, piece in enumerate(
                 self.tokenizer.pieces(self.tokens[name][: self.stored[name]])
             ):
-                shared = pool.references[table.blocks[p // size]] > 1
+                shared = ref_count_of(pool)[table.blocks[p // size]] > 1
                 contents[table.slot(p)] = (
                     visible(piece.lstrip(" ")),
                     HIT if shared else OWNERS[name],
                 )
-        for block, holders in enumerate(pool.references):
+        for block, holders in enumerate(ref_count_of(pool)):
             x, y, unit = 2 + 171 * (block % 4), 74 + 74 * (block // 4), 163 / size
             state = f"{holders} holder{'s' * (holders > 1)}" if holders else "free"
             d.text(x, y - 12, f"block {block}: {state}", size=13, anchor="start", bold=holders > 1)

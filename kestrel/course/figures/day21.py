@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from kestrel.course.drawing import Drawing
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, SERIES, YOURS
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, bars, log_scale
-from kestrel.gpu.sectors import Trace
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SERIES, YOURS
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, bars, log_scale
 from kestrel.kernels.interface import Batch
+from kestrel.lessons.gpu.sectors import Trace
 
 
 def three_ways(in_order: float, shuffled: float, copied: float) -> Picture:

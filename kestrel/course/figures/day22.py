@@ -5,11 +5,12 @@ from string import ascii_uppercase as NAMES
 
 import numpy as np
 
-from kestrel.course.drawing import Drawing
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, YOURS
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, log_scale
-from kestrel.course.rehearsal import Recorder, Row, Step
+from kestrel.base.rounding import cdiv
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, YOURS
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, log_scale
+from kestrel.course.labs.rehearsal import Recorder, Row, Step
 
 
 def sharing(seconds: Mapping[int, float]) -> Picture:
@@ -68,7 +69,7 @@ def boundary() -> Picture:
     alt = "A request of 7, 8 and 9 tokens in blocks of 4. The ninth token needs a third block."
     d = Drawing(222, "A growing request needs a new block once in every four steps", alt)
     for i, length in enumerate((7, 8, 9)):
-        y, blocks = 20 + 58 * i, -(-length // 4)
+        y, blocks = 20 + 58 * i, cdiv(length, 4)
         d.text(2, y + 15, f"{length} tokens,\n{length - 1} computed", anchor="start", size=13)
         for p in range(4 * blocks):
             colour = OURS if p < length - 1 else FOCUS if p < length else PLAIN

@@ -1,17 +1,20 @@
 """Sampling and sameness."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kestrel.course.drawing import Drawing
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot
 from kestrel.engine.params import SamplingParams
 from kestrel.engine.request import Result
 from kestrel.engine.sampler import kept_weights
-from kestrel.model.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from kestrel.model.tokenizer import Tokenizer
 
 SHOWN = 8  # tokens with a bar of their own
 
@@ -26,7 +29,7 @@ def _visible(text: str) -> str:
 
 
 def next_tokens(
-    logits: Mapping[str, np.ndarray], params: SamplingParams, tokenizer: Tokenizer
+    logits: Mapping[str, np.ndarray], params: SamplingParams, tokenizer: "Tokenizer"
 ) -> Picture:
     """Two prompts' likeliest next tokens, as the model has them and as `params` leaves them."""
     after = [chances_of(row, params) for row in logits.values()]

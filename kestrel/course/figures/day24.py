@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
+from kestrel.base.moved import ref_count_of
 from kestrel.cache.prefix import PrefixCache
-from kestrel.course.drawing import Drawing
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, bars
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, bars
 from kestrel.engine.request import Request
 
 Frame = tuple[Picture, str]
@@ -87,7 +88,7 @@ class Film:
 
     def after_step(self, name: str, request: Request) -> None:
         index, reused = (request.computed - 1) // self.size, request.cached_tokens // self.size
-        block, left = request.blocks[index], request.computed % self.size
+        block, left = request.block_table[index], request.computed % self.size
         span = f"{index * self.size} to {request.computed - 1}"
         fate = f"{left} tokens get no name." if left else "It is full, so the cache holds it too."
         caption = f"The model computes tokens {span} into pool block {block}. {fate}"
@@ -116,7 +117,7 @@ class Film:
             colour = colours[i] if i < len(colours) else PLAIN
             d.box(2 + 68 * i, 4, 63, 46, label, colour, size=12, mono=True, heavy=i == now)
         held = {entry.block: short(f) for f, entry in self.cache.tree.entries.items()}
-        for i, holders in enumerate(pool.references):
+        for i, holders in enumerate(ref_count_of(pool)):
             label = f"#{i}\n{held.get(i, 'no name' if holders else 'free')}"
             colour, fill = OURS if i in held else PLAIN, 0.22 if holders else 0
             x = 2 + 68 * i

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from kestrel.course.drawing import Drawing
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, YOURS
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, bars
-from kestrel.traffic.reuse import Reuse
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, YOURS
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, bars
+from kestrel.lessons.traffic.reuse import Reuse
 
 
 def strips(title: str, prompts: Mapping[str, Reuse]) -> Picture:

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from kestrel.cache.eviction import LRU
 from kestrel.cache.prefix import PrefixCache
-from kestrel.course.drawing import Drawing
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND, YOURS
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, bars, log_scale
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND, YOURS
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, bars, log_scale
 from kestrel.engine.request import Request
 
 COLOURS = {"lru": SECOND, "fifo": YOURS, "lfu": FOCUS, "kestrel": OURS, "belady": PLAIN}

@@ -4,10 +4,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kestrel.course.drawing import Drawing
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, bars
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, bars
 
 FIELDS = {
     "checksum": "xxh3_128 of kv",

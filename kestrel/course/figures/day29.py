@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from kestrel.course.drawing import Drawing
-from kestrel.course.palette import FOCUS, MISS, OURS, PLAIN
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, bars
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, MISS, OURS, PLAIN
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, bars
 from kestrel.engine.graphs import GraphRunner
 from kestrel.engine.request import Request
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from kestrel.course.drawing import Drawing
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND, YOURS
-from kestrel.course.picture import Picture, table
-from kestrel.course.plots import Plot, log_scale
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND, YOURS
+from kestrel.course.display.picture import Picture, table
+from kestrel.course.display.plots import Plot, log_scale
 
 NOISE = 1.1  # one short run cannot tell apart speeds that are closer than this
 
@@ -140,7 +140,7 @@ def scoreboard(ladder: Mapping[str, float], yours: float, peers: Mapping[str, fl
 
 def recorded_peers() -> Picture:
     """`python -m benchmarks.peers` writes this table from the benchmark's own records."""
-    text = (Path(__file__).parents[1] / "peers.txt").read_text(encoding="utf-8")
+    text = (Path(__file__).with_name("peers.txt")).read_text(encoding="utf-8")
     about, *lines = text.splitlines()
     header, *rows = csv.reader(lines, delimiter="\t")
     print(textwrap.fill(about, 88))

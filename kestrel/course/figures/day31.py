@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from kestrel.course.drawing import Drawing
-from kestrel.course.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND, YOURS
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, log_scale
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND, YOURS
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, log_scale
 
 RANKS = (OURS, SECOND, YOURS)
 

@@ -1,7 +1,7 @@
 """The picture on the front page."""
 
-from kestrel.course.drawing import Drawing
-from kestrel.course.palette import HIT, PLAIN
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import HIT, PLAIN
 
 # Each scale: what is kept, what that spares, its day, and a grid with the kept cells marked.
 SCALES = (

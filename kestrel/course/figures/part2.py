@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from kestrel.course.drawing import Drawing
-from kestrel.course.palette import FOCUS, MISS, OURS, PLAIN, SECOND
-from kestrel.course.picture import Picture
-from kestrel.course.plots import Plot, bars
+from kestrel.course.display.drawing import Drawing
+from kestrel.course.display.palette import FOCUS, MISS, OURS, PLAIN, SECOND
+from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot, bars
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from kestrel.course.exercise import Exercise, Verdict, Wrong, exercises_of
-from kestrel.course.extract import definition
-from kestrel.course.notebook import Cell, answers_in
+from kestrel.course.checking.exercise import Exercise, Verdict, Wrong, exercises_of
+from kestrel.course.checking.extract import definition
+from kestrel.course.grading.notebook import Cell, answers_in
 
 Check = Callable[[Any], object]
 MAX_FEEDBACK = 2000  # characters

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import psutil
 
-from kestrel.course.exercise import exercises_of
+from kestrel.course.checking.exercise import exercises_of
 from kestrel.course.grading.judge import judge_cells
-from kestrel.course.notebook import Cell
+from kestrel.course.grading.notebook import Cell
 
 Mark = tuple[str, str]  # the result, and the feedback
 

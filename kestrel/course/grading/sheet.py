@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from pathlib import Path
 
-from kestrel.course.exercise import exercises_of
+from kestrel.course.checking.exercise import exercises_of
 from kestrel.course.grading.marking import Limits, mark
 from kestrel.course.grading.submissions import Submission
 

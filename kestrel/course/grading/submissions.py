@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from kestrel.course.grading.notebook import Cell, read_cells
 from kestrel.course.manifest import DAYS
-from kestrel.course.notebook import Cell, read_cells
 
 MAX_BYTES = 50_000_000
 SLUGS = "|".join(day.slug for day in DAYS.values())

@@ -17,7 +17,14 @@ from numpy import ndarray
 
 from kestrel.kernels.cpu.fused import LANES, exp
 from kestrel.kernels.cpu.memory import add_outer, load, prefetch, put, store
-from kestrel.kernels.cpu.target import PATH, helper, kernel, parallel_kernel, row_kernel
+from kestrel.kernels.cpu.target import (
+    PATH,
+    helper,
+    kernel,
+    parallel_kernel,
+    round_up,
+    row_kernel,
+)
 from kestrel.kernels.cpu.tile import Tile, height, max_lanes, maximum, sum_lanes, zeros
 
 SPAN = 256  # positions per step of the online softmax; it is part of the `numerics` id
@@ -25,6 +32,7 @@ PITCH = SPAN + LANES  # of a row of scores, with room for an overhang
 ROWS, WIDTH = (12, 32) if PATH == "avx512" else (6, 16)  # a tile of queries by value dimensions
 FEW = 4  # rows in the shorter tile, which suits one token's group of heads
 TOTAL, TOP = -2, -1  # the last two columns of a part
+SEQUENCE, HEAD, FIRST, QUERIES, START, STOP, WORK_BEFORE = range(7)  # the columns of a job
 
 
 @row_kernel
@@ -76,7 +84,7 @@ def weigh(scores: ndarray, row: int, visible: int, count: int) -> tuple[float, f
 
     Positions from `visible` on are in the query's future. They weigh exactly zero.
     """
-    for i in range(max(visible, 0), -(-count // LANES) * LANES):
+    for i in range(max(visible, 0), round_up(count, LANES)):
         put(scores, row * PITCH + i, -np.inf)
     tops, sums = zeros(1, LANES) - np.inf, zeros(1, LANES)
     for i in range(0, count, LANES):
@@ -133,7 +141,8 @@ def attend(
     heads: ndarray, cache: ndarray, positions: ndarray, table: ndarray, job: ndarray, whole: ndarray
 ) -> None:
     """A tile of queries that share a KV head. Query q is member q % group of token q // group."""
-    head, first, rows, start, stop = job[1], job[2], job[3], job[4], job[5]
+    head, first, rows = job[HEAD], job[FIRST], job[QUERIES]
+    start, stop = job[START], job[STOP]
     group, dim = heads.shape[1] // cache.shape[1] - 2, heads.shape[2]
     queries, scores = np.zeros((dim, ROWS), np.float32), np.empty((ROWS, PITCH), np.float32)
     parts = np.zeros(whole.shape, np.float32)
@@ -187,7 +196,8 @@ def finish(jobs: ndarray, parts: ndarray, group: int, out: ndarray) -> None:
     """Merge each tile's jobs in order, and divide by the sum of the weights."""
     whole = parts[0]
     for index in range(len(jobs)):
-        head, first, rows, start = jobs[index, 1], jobs[index, 2], jobs[index, 3], jobs[index, 4]
+        job = jobs[index]
+        head, first, rows, start = job[HEAD], job[FIRST], job[QUERIES], job[START]
         if start == 0:
             whole = parts[index]
         for row in range(rows):
@@ -208,9 +218,11 @@ def attention(
     kv_heads, dim = cache.shape[1], out.shape[2]
     group = out.shape[1] // kv_heads
     jobs = plan(positions, starts, kv_heads, group)
-    parts = np.empty((len(jobs), ROWS, -(-dim // WIDTH) * WIDTH + 2), np.float32)
+    parts = np.empty((len(jobs), ROWS, round_up(dim, WIDTH) + 2), np.float32)
+    work = jobs[-1, WORK_BEFORE] + jobs[-1, STOP] - jobs[-1, START]
     for thread in prange(threads):
         for index in range(len(jobs)):
-            if jobs[index, -1] * threads // (jobs[-1, -1] + jobs[-1, 5] - jobs[-1, 4]) == thread:
-                attend(heads, cache, positions, tables[jobs[index, 0]], jobs[index], parts[index])
+            if jobs[index, WORK_BEFORE] * threads // work == thread:
+                table = tables[jobs[index, SEQUENCE]]
+                attend(heads, cache, positions, table, jobs[index], parts[index])
     finish(jobs, parts, group, out)

@@ -20,7 +20,7 @@ from numpy import ndarray
 from kestrel.kernels.cpu.kernel_set import CpuKernels
 from kestrel.kernels.cpu.matmul import LINE, PANEL, count_bands
 from kestrel.kernels.cpu.memory import load, outer_step, prefetch, put, store_part
-from kestrel.kernels.cpu.target import FEATURES, MANY_ROWS, PATH, helper, parallel_kernel
+from kestrel.kernels.cpu.target import FEATURES, MANY_ROWS, PATH, cdiv, helper, parallel_kernel
 from kestrel.kernels.cpu.tile import INT, Tile, emit_fma, shuffle, zeros
 
 HAS_DOT = "+avx512bf16" in FEATURES
@@ -81,9 +81,10 @@ def dot_tile(
     pairs, outputs = x.shape[1], out.shape[1]
     at = panel * pairs * PANEL
     for k in range(row * pairs, (row + 1) * pairs):
-        for _ in range(0, PANEL, LINE // 2):
-            prefetch(panels, fetch)
-            fetch += pace
+        if pace:
+            for _ in range(0, PANEL, LINE // 2):
+                prefetch(panels, fetch)
+                fetch += pace
         sums = add_dots(x, k, pairs, rows, load(panels, at, PANEL), sums)
         at += PANEL
     store_part(out, row * outputs + panel * PANEL, outputs, sums, rows, outputs - panel * PANEL)
@@ -92,8 +93,8 @@ def dot_tile(
 @helper
 def dot_band(x: ndarray, first: int, end: int, panels: ndarray, panel: int, out: ndarray) -> None:
     """`multiply_band`. An element here is a pair, so the distances are half as many elements."""
-    tiles, size = -(-(end - first) // ROWS), x.shape[1] * PANEL
-    share, pace = size // tiles, -(-LINE // 2 // tiles)
+    tiles, size = cdiv(end - first, ROWS), x.shape[1] * PANEL
+    share, pace = size // tiles, cdiv(LINE // 2, tiles) if end - first < MANY_ROWS else 0
     fetch = (panel + 1) * size - share + AHEAD
     for row in range(first, end, ROWS):
         rows = min(ROWS, end - row)

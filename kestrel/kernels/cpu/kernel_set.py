@@ -16,6 +16,8 @@ import torch
 from numpy import ndarray
 from tqdm import tqdm
 
+from kestrel.base.limits import within_quota
+from kestrel.base.rounding import round_up
 from kestrel.kernels.cpu import attention as paged
 from kestrel.kernels.cpu import fused
 from kestrel.kernels.cpu import matmul as packed
@@ -35,14 +37,9 @@ def reserve(size: int, huge_pages: bool = False) -> ndarray:
     return np.frombuffer(memory, np.uint8, size)
 
 
-def usable_cpus(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
-    """The CPUs that this process may run on, or as many as its container's quota pays for.
-
-    Threads spin between kernels, so more of them than that would spend the quota on waiting.
-    """
-    quota, period = quota_file.read_text().split() if quota_file.exists() else ("max", "")
-    allowed: int = numba.config.NUMBA_NUM_THREADS
-    return allowed if quota == "max" else min(allowed, max(1, int(quota) // int(period)))
+def usable_cpus(quota_file: Path | None = None) -> int:
+    """The threads that numba allows, or as many as a container's quota pays for."""
+    return within_quota(numba.config.NUMBA_NUM_THREADS, quota_file)
 
 
 class CpuKernels:
@@ -69,7 +66,7 @@ class CpuKernels:
         shape = packed.packed_shape(*weight.shape)
         size = math.prod(shape) * self._stored.itemsize
         if size > len(self._arena):
-            self._arena = reserve(-(-max(size, ARENA) // HUGE_PAGE) * HUGE_PAGE, huge_pages=True)
+            self._arena = reserve(round_up(max(size, ARENA), HUGE_PAGE), huge_pages=True)
         panels, self._arena = (
             self._arena[:size].view(self._stored).reshape(shape),
             self._arena[size:],

@@ -9,7 +9,15 @@ from numba import prange
 from numpy import ndarray
 
 from kestrel.kernels.cpu.memory import add_outer, load_pairs, prefetch, store_part
-from kestrel.kernels.cpu.target import L2_BYTES, PATH, helper, kernel, parallel_kernel
+from kestrel.kernels.cpu.target import (
+    L2_BYTES,
+    MANY_ROWS,
+    PATH,
+    cdiv,
+    helper,
+    kernel,
+    parallel_kernel,
+)
 from kestrel.kernels.cpu.tile import Tile, zeros
 
 # The tallest tile that leaves registers for the weights. With AVX2 the sums take 10 of the 16,
@@ -22,7 +30,7 @@ BAND_BYTES = L2_BYTES // 2  # of input rows, which stay in L2 while the panels s
 
 
 def packed_shape(outputs: int, inputs: int) -> tuple[int, int, int, int]:
-    return -(-outputs // PANEL), -(-inputs // 2), PANEL, 2
+    return cdiv(outputs, PANEL), cdiv(inputs, 2), PANEL, 2
 
 
 @kernel
@@ -55,9 +63,10 @@ def multiply_tile(
     inputs, outputs = x.shape[1], out.shape[1]
     at = panel * panels.shape[1] * 2 * PANEL
     for k in range(row * inputs, (row + 1) * inputs - 1, 2):
-        for _ in range(0, 2 * PANEL, LINE):  # constant bounds, so this loop is unrolled away
-            prefetch(panels, fetch)
-            fetch += pace
+        if pace:  # the compiler makes two loops of this, so that neither has the test
+            for _ in range(0, 2 * PANEL, LINE):
+                prefetch(panels, fetch)
+                fetch += pace
         even, odd = load_pairs(panels, at, PANEL)
         sums = add_outer(x, k, inputs, rows, even, sums)
         sums = add_outer(x, k + 1, inputs, rows, odd, sums)
@@ -72,9 +81,13 @@ def multiply_tile(
 def multiply_band(
     x: ndarray, first: int, end: int, panels: ndarray, panel: int, out: ndarray
 ) -> None:
-    """Rows `first` to `end` times one panel. Each tile fetches its share of the next panel."""
-    tiles, size = -(-(end - first) // ROWS), panels.shape[1] * 2 * PANEL
-    share, pace = size // tiles, -(-LINE // tiles)
+    """Rows `first` to `end` times a panel. With few rows, each tile fetches some of the next.
+
+    With many, waiting for memory is a small part of the time, and the pace is 0: no prefetch.
+    There it would only ask for each line again and again, which has halved the speed of a Xeon.
+    """
+    tiles, size = cdiv(end - first, ROWS), panels.shape[1] * 2 * PANEL
+    share, pace = size // tiles, cdiv(LINE, tiles) if end - first < MANY_ROWS else 0
     row, fetch = first, (panel + 1) * size - share + AHEAD
     for left in range(tiles, 0, -1):
         rows = min(ROWS if end - row > left * SHORT else SHORT, end - row)
@@ -89,7 +102,7 @@ def multiply_band(
 
 @helper
 def count_bands(x: ndarray) -> int:
-    return -(-len(x) // max(4 * ROWS, BAND_BYTES // x.strides[0]))
+    return cdiv(len(x), max(4 * ROWS, BAND_BYTES // x.strides[0]))
 
 
 @parallel_kernel

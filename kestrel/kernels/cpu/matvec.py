@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from kestrel.kernels.cpu.matmul import LINE, PANEL
 from kestrel.kernels.cpu.memory import load_pairs, prefetch, store_part
-from kestrel.kernels.cpu.target import helper, parallel_kernel
+from kestrel.kernels.cpu.target import cdiv, helper, parallel_kernel
 from kestrel.kernels.cpu.tile import Tile, fma, zeros
 
 AHEAD = 512  # weights between those being used and those being fetched, in each stream
@@ -30,7 +30,7 @@ def add_pair(x: ndarray, k: int, panels: ndarray, panel: int, sums: Tile) -> Til
 @parallel_kernel
 def matvec(x: ndarray, panels: ndarray, out: ndarray) -> None:
     """out = x @ weight.T, where x has one row."""
-    half, outputs = -(-len(panels) // 2), out.shape[1]
+    half, outputs = cdiv(len(panels), 2), out.shape[1]
     for task in prange(half):
         left = np.int64(task)
         right = left + half if left + half < len(panels) else left  # an odd panel is done twice

@@ -10,8 +10,10 @@ from typing import Any
 
 import llvmlite.binding
 import numba
+from numba.extending import register_jitable
 
-from kestrel.measure.machine import this_machine
+from kestrel.base import rounding
+from kestrel.base.machine import this_machine
 
 
 def _x86_features() -> list[str]:
@@ -35,6 +37,10 @@ _FILES = [Path(__file__).with_name(f"{name}.py") for name in _SHARED]
 _EDITION = hashlib.sha256(b"%d" % L2_BYTES + b"".join(map(Path.read_bytes, _FILES))).hexdigest()[:8]
 # Division by zero is not checked for, and no time goes on compiling an entry point for C.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+# The same two functions, made known to numba.
+cdiv, round_up = map(register_jitable, (rounding.cdiv, rounding.round_up))
 
 
 def kernel(function: Callable[..., Any], parallel: bool = False) -> Any:

@@ -11,6 +11,7 @@ import torch
 import triton
 from torch import Tensor
 
+from kestrel.base.rounding import cdiv
 from kestrel.kernels.interface import Batch
 from kestrel.kernels.reference import TorchMemory
 from kestrel.kernels.triton import attention, fused
@@ -18,10 +19,6 @@ from kestrel.kernels.triton import attention, fused
 COLUMNS = 1024  # per program, in kernels that treat each column alone
 HEAD_ROWS = 8  # heads per program, in kernels that treat each head alone
 MAX_SPLITS = 64
-
-
-def cdiv(a: int, b: int) -> int:
-    return -(-a // b)
 
 
 def padded(size: int, least: int = 16) -> int:

@@ -1,0 +1,1 @@
+"""What every layer may use: this machine, its limits, rounding up, and the old names."""

@@ -1,0 +1,1 @@
+"""What an exercise is, and how an answer is judged. It needs NumPy alone."""

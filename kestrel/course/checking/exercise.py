@@ -1,0 +1,172 @@
+"""What an exercise is, and how an attempt at one is judged."""
+
+import copy
+import importlib
+import pkgutil
+import reprlib
+import traceback
+from collections import UserDict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from html import escape
+from typing import Any, Literal
+
+import numpy as np
+
+from kestrel.course import exercises
+from kestrel.course.checking.extract import definition, is_stub
+from kestrel.course.display.palette import HIT, MISS, PLAIN
+from kestrel.course.display.picture import Picture
+
+State = Literal["passed", "not right", "not yet"]
+COLOURS = {"passed": HIT, "not right": MISS, "not yet": PLAIN}
+
+
+class Wrong(Exception):
+    """Raised by a check. Name the smallest input that fails, and point towards the cause."""
+
+    def __init__(self, message: str, picture: Picture | None = None) -> None:
+        super().__init__(message)
+        self.picture = picture
+
+
+class Verdict(Picture):
+    def __init__(self, state: State, message: str, picture: Picture | None = None) -> None:
+        super().__init__(f"{state.capitalize()}. {message}")
+        self.state, self.message, self.picture = state, message, picture
+
+    def html(self) -> str:
+        colour = COLOURS[self.state]
+        return (
+            f'<div class="verdict" style="border-left:4px solid {colour};background:{colour}1c;'
+            'padding:.5em .8em;white-space:pre-wrap;overflow-wrap:anywhere">'
+            f"<b>{self.state.capitalize()}.</b> {escape(self.message)}</div>"
+            f"{self.picture.html() if self.picture else ''}"
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exercise:
+    name: str  # of the reader's function, class or variable; unique in the book
+    solution: Any
+    check: Callable[[Any], str | tuple[str, Picture]]  # raises Wrong, or says what was shown
+    hints: tuple[str, ...]  # in Markdown, the gentlest first
+    explanation: str = ""  # shown with the solution
+    # For a part of the engine: from the reader's answer to {seam: part}. A seam is a field of
+    # `Parts`, "eviction", or a kernel such as "kernels.matmul".
+    fit: Callable[[Any], dict[str, Any]] | None = None
+    unavailable: str = ""  # why this machine cannot check it, if it cannot
+
+    def judge(self, answer: Any) -> Verdict:
+        """Whatever the answer does, short of never returning, the result is a verdict."""
+        if self.unavailable:
+            return Verdict("not yet", self.unavailable)
+        not_yet = Verdict("not yet", f"Fill in {self.name}, then run this cell again.")
+        if answer is ... or answer is None or is_stub(answer, self.solution):
+            return not_yet
+        try:
+            shown = self.check(answer)
+        except NotImplementedError:
+            return not_yet
+        except Wrong as wrong:
+            return Verdict("not right", str(wrong), wrong.picture)
+        except Exception as error:
+            return Verdict("not right", f"Checking {self.name} {_raised(error, answer)}")
+        return Verdict("passed", shown) if isinstance(shown, str) else Verdict("passed", *shown)
+
+
+@dataclass(frozen=True)
+class Heavy:
+    """Stands in a day's list for an exercise that needs PyTorch, numba, Triton or a tokenizer.
+
+    Its module, in `exercises/heavy/`, is imported on first use, so the day's others need none.
+    """
+
+    module: str
+    name: str
+
+    def load(self) -> Exercise:
+        module = importlib.import_module(f"{exercises.__name__}.heavy.{self.module}")
+        return next(exercise for exercise in module.EXERCISES if exercise.name == self.name)
+
+    def __getattr__(self, field: str) -> Any:
+        return getattr(self.load(), field)
+
+
+class Exercises(UserDict[str, Exercise]):
+    """By name. Listing the names imports nothing."""
+
+    def __getitem__(self, name: str) -> Exercise:
+        found = self.data[name]
+        return found.load() if isinstance(found, Heavy) else found
+
+
+def exercises_of(day: int) -> Exercises:
+    module = importlib.import_module(f"{exercises.__name__}.day{day:02}")
+    return Exercises({exercise.name: exercise for exercise in module.EXERCISES})
+
+
+def days_with_exercises() -> list[int]:
+    names = [module.name for module in pkgutil.iter_modules(exercises.__path__)]
+    return sorted(int(name[3:]) for name in names if name.startswith("day"))
+
+
+def brief(value: object) -> str:
+    """A value, short enough for a message."""
+    if isinstance(value, np.ndarray):
+        return np.array2string(value, threshold=24, precision=4, separator=", ")
+    short = reprlib.Repr()
+    short.maxlist = short.maxtuple = 12
+    short.maxstring = short.maxother = 60
+    return short.repr(value)
+
+
+def call_text(function: Any, arguments: Iterable[object]) -> str:
+    return f"{getattr(function, '__name__', 'f')}({', '.join(map(brief, arguments))})"
+
+
+def attempt(function: Any, *arguments: Any) -> Any:
+    """Call the reader's code. If it raises, the verdict names the input and the line."""
+    call = call_text(function, arguments)
+    try:
+        return function(*arguments)
+    except (NotImplementedError, Wrong):
+        raise
+    except Exception as error:
+        raise Wrong(f"{call} {_raised(error, function)}") from error
+
+
+def agrees(function: Any, reference: Any, cases: Iterable[tuple[Any, ...]], hint: str) -> int:
+    """Compare two functions on cases given smallest first, and return how many there were."""
+    count = 0
+    for case in cases:
+        found, right = attempt(function, *copy.deepcopy(case)), reference(*copy.deepcopy(case))
+        if not np.array_equal(found, right):
+            call = call_text(function, case)
+            raise Wrong(f"{call} gave {brief(found)}, and should give {brief(right)}. {hint}")
+        count += 1
+    return count
+
+
+def number(
+    right: float, slips: dict[float, str], otherwise: str, within: float = 0
+) -> Callable[[Any], str]:
+    """The check of a sum done on paper. `slips` are likely wrong answers, each with its cause."""
+
+    def check(answer: Any) -> str:
+        if not isinstance(answer, int | float | np.number):
+            raise Wrong(f"The answer is a number, not {brief(answer)}.")
+        if abs(answer - right) <= within * abs(right):
+            return f"It is {'about ' if within else ''}{right:,.10g}."
+        causes = [why for slip, why in slips.items() if abs(answer - slip) <= within * abs(slip)]
+        raise Wrong(f"It is not {answer:,.10g}. {causes[0] if causes else otherwise}")
+
+    return check
+
+
+def _raised(error: Exception, answer: Any) -> str:
+    found = definition(answer)
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.line for frame in frames if found and frame.filename == found.file]
+    where = f"\nat the line: {lines[-1]}" if lines else ""
+    return f"raised {type(error).__name__}: {str(error)[:1500]}{where}"

@@ -1,0 +1,139 @@
+"""Lift a function or class out of a notebook, with all that it needs, as one plain module."""
+
+import ast
+import inspect
+import linecache
+import symtable
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+IMPORTS = ast.Import, ast.ImportFrom
+DEFINITIONS = ast.FunctionDef, ast.ClassDef
+
+
+@dataclass(frozen=True)
+class Definition:
+    file: str  # a notebook's cell has a file name too
+    node: ast.FunctionDef | ast.ClassDef
+    cell: list[ast.stmt]
+    namespace: dict[str, Any]
+
+    def text(self, node: ast.stmt) -> str:
+        top = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
+        return "".join(linecache.getlines(self.file)[top - 1 : node.end_lineno]).rstrip()
+
+
+def plain(thing: Any) -> Any:
+    """The Python function inside a property, a numba or Triton kernel, or a wrapper."""
+    for attribute in ("fget", "py_func", "fn", "__wrapped__"):
+        thing = getattr(thing, attribute, thing)
+    return thing
+
+
+def definition(thing: Any) -> Definition | None:
+    """Where a function or class was written. A class does not know, so its methods are asked."""
+    members = list(vars(thing).values()) if inspect.isclass(thing) else [thing]
+    for function in filter(inspect.isfunction, map(plain, members)):
+        file, line = function.__code__.co_filename, function.__code__.co_firstlineno
+        try:
+            cell = ast.parse("".join(linecache.getlines(file))).body
+        except SyntaxError:  # a cell with magics in it
+            continue
+        for node in cell:
+            named = isinstance(node, DEFINITIONS) and node.name == plain(thing).__name__
+            if named and line <= (node.end_lineno or 0):
+                assert isinstance(node, DEFINITIONS)
+                return Definition(file, node, cell, function.__globals__)
+    return None
+
+
+def is_stub(thing: Any, solution: Any = None) -> bool:
+    """Whether a function, or a method that the solution has too, has yet to be written.
+
+    Told from the source, because a compiler would refuse a stub before it could raise.
+    """
+    if (found := definition(thing)) is None:
+        return False
+    if isinstance(found.node, ast.FunctionDef):
+        return _only_raises(found.node.body)
+    methods = [node for node in found.node.body if isinstance(node, ast.FunctionDef)]
+    return any(_only_raises(m.body) for m in methods if not solution or hasattr(solution, m.name))
+
+
+def _only_raises(body: list[ast.stmt]) -> bool:
+    for statement in body:
+        if ast.unparse(statement).startswith("raise NotImplementedError"):
+            return True
+        if any(isinstance(node, ast.Return | ast.Yield) for node in ast.walk(statement)):
+            return False
+        if isinstance(statement, ast.For | ast.While | ast.With) and _only_raises(statement.body):
+            return True
+    return False
+
+
+def standalone(thing: Any, name: str) -> str:
+    """The source of a module in which `name` is `thing`. ValueError says what prevents one."""
+    if (home := definition(thing)) is None:
+        raise ValueError(f"write {name} with a plain `def` or `class`, in a cell without magics")
+    imports: dict[str, None] = {}
+    body: dict[str, None] = {}
+    seen: set[str] = set()
+
+    def include(place: Definition, node: ast.stmt) -> None:
+        seen.update(_bound(node))
+        for needed in _globals_used(place.text(node)):
+            if needed in place.namespace and needed not in seen:
+                seen.add(needed)
+                supply(place, needed)
+        (imports if isinstance(node, IMPORTS) else body)[place.text(node)] = None
+
+    def supply(place: Definition, needed: str) -> None:
+        value = place.namespace[needed]
+        if statements := [node for node in place.cell if needed in _bound(node)]:
+            for statement in statements:
+                include(place, statement)
+        elif (other := definition(value)) and other.namespace is place.namespace:
+            include(other, other.node)
+            if other.node.name != needed:
+                body[f"{needed} = {other.node.name}"] = None
+        elif isinstance(value, int | float | str | bytes | tuple):
+            body[f"{needed} = {value!r}"] = None
+        else:
+            imports[_import_of(needed, value)] = None
+
+    include(home, home.node)
+    alias = [] if home.node.name == name else [f"{name} = {home.node.name}"]
+    return "\n\n\n".join(filter(None, ["\n".join(imports), *body, *alias])) + "\n"
+
+
+def _bound(node: ast.stmt) -> set[str]:
+    if isinstance(node, DEFINITIONS):
+        return {node.name}
+    if isinstance(node, IMPORTS):
+        return {(alias.asname or alias.name).partition(".")[0] for alias in node.names}
+    targets = getattr(node, "targets", [node.target] if isinstance(node, ast.AnnAssign) else [])
+    return {n.id for target in targets for n in ast.walk(target) if isinstance(n, ast.Name)}
+
+
+def _globals_used(source: str) -> Iterator[str]:
+    scopes = [symtable.symtable(source, "cell", "exec")]
+    for scope in scopes:
+        scopes += scope.get_children()
+        yield from (
+            s.get_name() for s in scope.get_symbols() if s.is_global() and s.is_referenced()
+        )
+
+
+def _import_of(name: str, value: Any) -> str:
+    if inspect.ismodule(value):
+        return f"import {value.__name__}" + ("" if name == value.__name__ else f" as {name}")
+    own = getattr(value, "__name__", name)
+    for module in sorted(
+        sys.modules, key=lambda m: (m != getattr(value, "__module__", ""), len(m))
+    ):
+        attributes = getattr(sys.modules[module], "__dict__", {})
+        if module != "__main__" and own in attributes and attributes[own] is value:
+            return f"from {module} import {own}" + ("" if name == own else f" as {name}")
+    raise ValueError(f"it uses `{name}`, which another cell made. Make that in this cell")

@@ -1,0 +1,1 @@
+"""What a notebook shows: diagrams, charts, listings, steppers and sliders."""

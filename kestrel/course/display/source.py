@@ -1,0 +1,33 @@
+"""Show code from where it really lives, so that the page cannot drift from the package."""
+
+import inspect
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from IPython.display import Markdown, display
+
+from kestrel.course.checking.extract import plain
+from kestrel.course.manifest import PACKAGE
+
+
+def listing(thing: Any, start: str | None = None, end: str | None = None) -> str:
+    """As Markdown. `start` and `end` are text from the first and last lines wanted."""
+    lines, first = inspect.getsourcelines(plain(thing))
+
+    def find(text: str, begin: int) -> int:
+        for index in range(begin, len(lines)):
+            if text in lines[index]:
+                return index
+        raise ValueError(f"{text!r} is not in the source of {plain(thing).__name__}.")
+
+    top = find(start, 0) if start else 0
+    code = textwrap.dedent("".join(lines[top : find(end, top) + 1 if end else None])).rstrip()
+    path = Path(inspect.getfile(plain(thing)))
+    name = path.relative_to(PACKAGE.parent) if path.is_relative_to(PACKAGE) else Path(path.name)
+    return f"`{name.as_posix()}`, from line {max(first, 1) + top}:\n\n````python\n{code}\n````"
+
+
+def show(*things: Any, start: str | None = None, end: str | None = None) -> None:
+    """Display functions, classes or modules, or the stretch of one from `start` to `end`."""
+    display(Markdown("\n\n".join(listing(thing, start, end) for thing in things)))

@@ -1,0 +1,1 @@
+"""The exercises that need PyTorch, numba, Triton or a tokenizer. Their days list them."""

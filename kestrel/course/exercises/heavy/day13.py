@@ -1,0 +1,59 @@
+"""Shared memory."""
+
+from typing import Any
+
+from kestrel.course.checking.exercise import Exercise, Wrong
+from kestrel.course.exercises.heavy.kernel_checks import NO_TRITON, compiled, digits, traced
+from kestrel.lessons.gpu.toolkit import constexpr, tensor, tl, triton
+
+
+@triton.jit
+def tile_product(a: tensor, b: tensor, out: tensor, n: int, TILE: constexpr) -> None:
+    down, across = tl.arange(0, TILE)[:, None], tl.arange(0, TILE)[None, :]
+    row, column = tl.program_id(0) * TILE + down, tl.program_id(1) * TILE + across
+    sums = tl.zeros([TILE, TILE], tl.float32)
+    for start in range(0, n, TILE):
+        left = tl.load(a + row * n + start + across)
+        right = tl.load(b + (start + down) * n + column)
+        sums += tl.dot(left, right)
+    tl.store(out + row * n + column, sums)
+
+
+def _check_tile_product(kernel: Any) -> str:
+    for n, tile, hint in [
+        (16, 16, "The tile of `a` goes first, and element [r, c] of a matrix is at r * n + c."),
+        (32, 16, "Each step adds to the sums, and moves along a's rows and down b's columns."),
+        (64, 32, "Use TILE and n, not numbers."),
+    ]:
+        a, b = digits(2, n, n).half()
+        case, grid = f"n = {n} and TILE = {tile}", (n // tile, n // tile)
+        right = a.float() @ b.float()
+        loaded = traced(case, right, hint, kernel, grid, [a, b], n, tile).loads.nbytes // 2
+        if loaded > 2 * n**3 // tile:
+            raise Wrong(
+                f"For {case} it loads {loaded:,} elements, where {2 * n**3 // tile:,} would do. "
+                "Load each tile once a step, and keep the sums in a variable until the end."
+            )
+    shared = compiled(kernel, a, b, right, n, tile).shared_bytes
+    return (
+        f"Each element that it loads is used {tile} times. For a T4, the compiler gives it "
+        f"{shared:,} bytes of shared memory."
+    )
+
+
+EXERCISES = [
+    Exercise(
+        name="tile_product",
+        solution=tile_product,
+        check=_check_tile_product,
+        unavailable=NO_TRITON,
+        hints=(
+            "With `down` and `across` as in the text, this program's rows are "
+            "`tl.program_id(0) * TILE + down`, and its columns `tl.program_id(1) * TILE + across`.",
+            "Start from `tl.zeros([TILE, TILE], tl.float32)`, and loop `start` over "
+            "`range(0, n, TILE)`.",
+            "The tiles are at `a + row * n + start + across` and "
+            "`b + (start + down) * n + column`.",
+        ),
+    ),
+]

@@ -1,0 +1,1 @@
+"""Ready-made apparatus and material that single chapters use."""

@@ -1,0 +1,15 @@
+"""One answer of the reader's, for a chapter to run outside the engine."""
+
+from typing import Any
+
+from kestrel.course.checking.exercise import exercises_of
+from kestrel.course.reader import my_kestrel
+
+
+def my_part(day: int, name: str) -> Any:
+    """The answer that you have saved for an exercise, or ours until then. It prints which."""
+    if (path := my_kestrel.path_of(day, name)).exists():
+        print(f"Running your {name}.")
+        return my_kestrel.load(path, name)
+    print(f"Running Kestrel's {name} (you have not saved yours yet).")
+    return exercises_of(day)[name].solution

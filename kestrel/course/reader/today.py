@@ -1,0 +1,62 @@
+"""A chapter's handle on its own exercises."""
+
+from collections import Counter
+from typing import Any
+
+from IPython.display import Markdown, display
+
+from kestrel.course.checking.exercise import Exercise, Verdict, exercises_of
+from kestrel.course.display.package_map import package_map
+from kestrel.course.display.source import listing
+from kestrel.course.manifest import DAYS
+from kestrel.course.reader import my_kestrel
+
+
+def begin(day: int) -> "Today":
+    """Open a chapter with the map of the package so far."""
+    if day not in DAYS:
+        raise ValueError(f"There is no day {day!r}. They run from 1 to {max(DAYS)}.")
+    display(package_map(day))
+    return Today(day)
+
+
+class Today:
+    def __init__(self, day: int) -> None:
+        self.day = day
+        self._hints_given: Counter[str] = Counter()
+
+    def check(self, name: str, answer: Any) -> Verdict:
+        """Judge an answer. Code that passes is saved in `my_kestrel/`."""
+        exercise = self._exercise(name)
+        verdict = exercise.judge(answer)
+        if verdict.state == "not right":
+            more = f'For a hint, run today.hint("{name}").'
+        elif verdict.state == "passed" and callable(answer):
+            try:
+                more = f"Saved as {my_kestrel.save(self.day, exercise, answer)}."
+            except (ValueError, OSError) as error:
+                more = f"But it could not be saved: {error}"
+        else:
+            return verdict
+        return Verdict(verdict.state, f"{verdict.message}\n{more}", verdict.picture)
+
+    def hint(self, name: str) -> Markdown:
+        """Each call gives one more."""
+        hints = self._exercise(name).hints
+        self._hints_given[name] += 1
+        given = hints[: self._hints_given[name]]
+        lines = [f"**Hint {i} of {len(hints)}.** {hint}" for i, hint in enumerate(given, 1)]
+        last = [f'`today.answer("{name}")` shows ours.'] if given == hints else []
+        return Markdown("\n\n".join(lines + last))
+
+    def answer(self, name: str) -> Markdown:
+        exercise = self._exercise(name)
+        solution = exercise.solution
+        shown = listing(solution) if callable(solution) else f"`{name} = {solution!r}`"
+        return Markdown(f"{shown}\n\n{exercise.explanation}")
+
+    def _exercise(self, name: str) -> Exercise:
+        known = exercises_of(self.day)
+        if name not in known:
+            raise ValueError(f"Day {self.day}'s exercises are {', '.join(known)}; not {name!r}.")
+        return known[name]

@@ -1,0 +1,1 @@
+"""Damage a cache folder and kill its writer, on purpose."""

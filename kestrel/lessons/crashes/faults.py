@@ -1,0 +1,56 @@
+"""Things that go wrong with files and processes, on demand (day 27)."""
+
+import os
+import resource
+import signal
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+# From a file's bytes, and those of another sound file, to what is found there afterwards.
+DAMAGE: dict[str, Callable[[bytes, bytes], bytes]] = {
+    "cut in half": lambda own, other: own[: len(own) // 2],
+    "full of zeros": lambda own, other: bytes(len(own)),
+    "one bit flipped": lambda own, other: flip(own, len(own) // 2 | 1),
+    "another block's bytes": lambda own, other: other,
+}
+
+
+def flip(content: bytes, index: int) -> bytes:
+    return content[:index] + bytes([content[index] ^ 0x80]) + content[index + 1 :]
+
+
+def files_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+def forget(llm: Any) -> None:
+    """Leave an idle engine as a restart would: its writes finished, and nothing in memory."""
+    llm.flush()
+    cache = llm.engine.scheduler.cache
+    while cache.idle:
+        cache.evict()
+
+
+def cut_short(action: Callable[[], object], after: int, *, kill: bool = True) -> None:
+    """Run `action` in a copy of this process, in which no file can grow past `after` bytes.
+
+    The write that tries is the process's last: it gets SIGKILL. Or, if not `kill`, that write
+    raises OSError, as it would on a full disk.
+    """
+    with warnings.catch_warnings():  # of forking with threads: the copy needs none of them
+        warnings.simplefilter("ignore", DeprecationWarning)
+        child = os.fork()
+    if child == 0:
+        try:
+            signal.signal(signal.SIGXFSZ, _die if kill else signal.SIG_IGN)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (after, after))
+            action()
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+
+
+def _die(*_: object) -> None:
+    os.kill(os.getpid(), signal.SIGKILL)

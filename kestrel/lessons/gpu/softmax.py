@@ -1,0 +1,34 @@
+"""Softmax of rows too long for registers, finding the maximum and the sum together (day 16)."""
+
+import torch
+
+from kestrel.lessons.gpu.toolkit import constexpr, tensor, tl, triton
+
+
+@triton.jit
+def softmax_kernel(x: tensor, out: tensor, width: int, TILE: constexpr) -> None:
+    row = tl.program_id(0).to(tl.int64) * width
+    top, total = -3e38, 0.0  # finite, so that a leading tile of -inf gives no NaN
+    for start in range(0, width, TILE):
+        column = start + tl.arange(0, TILE)
+        values = tl.load(x + row + column, column < width, float("-inf"))
+        new_top = tl.maximum(top, tl.max(values))
+        total = total * tl.exp(top - new_top) + tl.sum(tl.exp(values - new_top))
+        top = new_top
+    for start in range(0, width, TILE):
+        column = start + tl.arange(0, TILE)
+        values = tl.load(x + row + column, column < width)
+        tl.store(out + row + column, tl.exp(values - top) / total, column < width)
+
+
+def online_softmax(x: torch.Tensor, tile: int = 4096) -> torch.Tensor:
+    """Two reads of each float32 row and one write."""
+    out = torch.empty_like(x)
+    softmax_kernel[(len(x),)](x, out, x.shape[1], tile, num_warps=8)
+    return out
+
+
+def unfused_softmax(x: torch.Tensor) -> torch.Tensor:
+    """The formula as five PyTorch operations: five reads of each row and three writes."""
+    weights = (x - x.amax(1, keepdim=True)).exp()
+    return weights / weights.sum(1, keepdim=True)

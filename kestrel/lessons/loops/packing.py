@@ -1,0 +1,48 @@
+"""A matrix product whose sums stay in registers, before and after packing (day 11)."""
+
+import numba
+from numpy import ndarray
+
+from kestrel.kernels.cpu.matmul import PANEL, ROWS, pack, packed_shape
+from kestrel.kernels.cpu.memory import add_outer, load, load_pairs, store, store_part
+from kestrel.kernels.cpu.tile import zeros
+from kestrel.lessons.loops.arrays import aligned
+
+
+@numba.njit
+def register_product(a: ndarray, b: ndarray, c: ndarray, across: int, down: int) -> None:
+    """c = a @ b. In b, the next panel starts `across` elements on, and the next row `down`."""
+    (rows, columns), depth = c.shape, a.shape[1]
+    if rows % ROWS or columns % PANEL:
+        raise ValueError("c must be a whole number of tiles, each ROWS by PANEL.")
+    for panel in range(columns // PANEL):
+        for i in range(0, rows, ROWS):
+            sums = zeros(ROWS, PANEL)
+            for k in range(depth):
+                piece = load(b, panel * across + k * down, PANEL)
+                sums = add_outer(a, i * depth + k, depth, ROWS, piece, sums)
+            store(c, i * columns + panel * PANEL, columns, sums)
+
+
+def pack_weights(weight: ndarray) -> ndarray:
+    """A matrix of [outputs, inputs], float32 or bf16, in the layout that the engine keeps."""
+    panels = aligned(*packed_shape(*weight.shape), dtype=weight.dtype)
+    pack(weight, panels)
+    return panels
+
+
+@numba.njit(nogil=True)
+def packed_product(x: ndarray, panels: ndarray, out: ndarray) -> None:
+    """out = x @ weight.T, where `panels` is pack_weights(weight)."""
+    (rows, inputs), outputs = x.shape, out.shape[1]
+    if inputs % 2:
+        raise ValueError("The number of inputs must be even.")
+    for panel in range(len(panels)):
+        first = panel * PANEL
+        for i in range(0, rows, ROWS):
+            sums = zeros(ROWS, PANEL)
+            for k in range(0, inputs, 2):
+                even, odd = load_pairs(panels, (panel * inputs + k) * PANEL, PANEL)
+                sums = add_outer(x, i * inputs + k, inputs, rows - i, even, sums)
+                sums = add_outer(x, i * inputs + k + 1, inputs, rows - i, odd, sums)
+            store_part(out, i * outputs + first, outputs, sums, rows - i, outputs - first)

@@ -1,0 +1,1 @@
+"""Other people's tools for finding a bottleneck: cachegrind and perf."""
