@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
@@ -55,6 +56,10 @@ class Parts:
     store: Callable[[Path, int], Store] = DiskStore
     sampler: Sampler | None = None  # None: the one that suits the device
     runner: Callable[[Llama, int, int], Runner] | None = None
+    model: type[Llama] = Llama
+    engine: type[Engine] = Engine
+    cache: type[PrefixCache] = PrefixCache
+    tiered_cache: type[TieredCache] = TieredCache  # with cache_dir, it goes on top of `cache`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,7 +167,7 @@ def assemble(options: Options, parts: Parts) -> Engine:
     with ThreadPoolExecutor(1) as background:  # hashing the weights takes as long as loading them
         digest = background.submit(checkpoint.digest) if options.cache_dir is not None else None
         tokenizer = Tokenizer(folder) if (folder / "tokenizer.json").exists() else None
-        model = Llama(checkpoint, kernels, max_len, max_tokens, max_seqs)
+        model = parts.model(checkpoint, kernels, max_len, max_tokens, max_seqs)
 
     on_gpu = kernels.device.type == "cuda"
     graphs = on_gpu and not isinstance(kernels, ReferenceKernels)
@@ -177,7 +182,7 @@ def assemble(options: Options, parts: Parts) -> Engine:
         runner = Leader(model, plan)
     pool = parts.pool(num_blocks, block_size)
     cache = _new_cache(options, parts, pool, runner, digest.result() if digest else IN_MEMORY)
-    return Engine(
+    return parts.engine(
         Intake(tokenizer, TextStream, config.vocab_size, max_len, num_blocks * block_size),
         parts.scheduler(pool, cache, max_seqs, max_tokens),
         runner,
@@ -188,10 +193,10 @@ def assemble(options: Options, parts: Parts) -> Engine:
 
 def _first_shard(options: Options, parts: Parts, kernels: Kernels) -> Shard:
     size = options.tensor_parallel_size
-    if parts.runner or not isinstance(options.kernels, str):
+    if parts.runner or parts.model is not Llama or not isinstance(options.kernels, str):
         raise ValueError(
-            "With tensor_parallel_size above 1, workers build their own kernels and runner. "
-            "Choose the kernels by name, and leave out any runner of your own."
+            "With tensor_parallel_size above 1, workers build their own model, kernels and runner. "
+            "Choose the kernels by name, and leave out any model or runner of your own."
         )
     if kernels.device.type == "cuda" and size > (gpus := torch.cuda.device_count()):
         raise ValueError(f"tensor_parallel_size is {size}, and each needs a GPU. There are {gpus}.")
@@ -227,6 +232,9 @@ def _new_cache(
     )
     policy = POLICIES[options.eviction]() if isinstance(options.eviction, str) else options.eviction
     if options.cache_dir is None:
-        return PrefixCache(pool, policy, key, parts.fingerprints)
+        return parts.cache(pool, policy, key, parts.fingerprints)
     store = parts.store(Path(options.cache_dir).expanduser().absolute(), options.cache_bytes)
-    return TieredCache(pool, policy, key, parts.fingerprints, store, runner)
+    tiered: Any = parts.tiered_cache
+    if not issubclass(tiered, parts.cache):
+        tiered = type(tiered.__name__, (tiered, parts.cache), {})
+    return tiered(pool, policy, key, parts.fingerprints, store, runner)

@@ -1,13 +1,16 @@
 """What must hold of every day's exercises. A test module imports these and supplies `day`."""
 
 import importlib
+import inspect
 from pathlib import Path
 
 import pytest
 
+from kestrel.course.checking.challenge import Challenge
 from kestrel.course.checking.exercise import exercises_of
 from kestrel.course.grading.notebook import answers_in, read_cells
 from kestrel.course.manifest import DAYS
+from kestrel.course.reader.saved import lines_of_code, save
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 GPU_DAYS = range(12, 17)
@@ -35,6 +38,39 @@ def test_the_notebook_holds_a_stub_for_each_and_no_answer(day):
     assert stubs.keys() == exercises_of(day).keys()
     for name, stub in stubs.items():
         assert exercises_of(day)[name].judge(stub).state == "not yet", f"{name}: {stub!r}"
+
+
+def test_an_answer_that_only_calls_ours_is_refused(day):
+    for name, exercise in checkable(day):
+        if inspect.isclass(ours := exercise.solution):
+            wrapper = type(name, (ours,), {})
+        elif inspect.isfunction(ours):
+            wrapper = wrapping(ours)
+        else:
+            continue  # a number, or a compiled kernel
+        assert exercise.judge(wrapper).state == "not right", name
+
+
+def wrapping(ours):
+    return lambda *arguments, **named: ours(*arguments, **named)
+
+
+def test_each_mark_of_a_challenge_has_been_reached(day):
+    """A timed one's marks are not asserted: its chapter says where they were reached."""
+    for name, exercise in checkable(day):
+        if isinstance(challenge := exercise.check, Challenge):
+            bronze, silver = importlib.import_module(f"mistakes.day{day:02}").MEDALS[name]
+            won = [
+                challenge.medals(challenge.score(x)) for x in (bronze, silver, exercise.solution)
+            ]
+            assert challenge.timed or won == [1, 2, 3], name
+
+
+def test_a_parts_reference_works_from_a_file(day, tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_KESTREL", str(tmp_path))
+    for _, exercise in checkable(day):
+        if exercise.fit:
+            assert lines_of_code(save(day, exercise, exercise.solution)) <= 45, exercise.name
 
 
 def test_a_likely_mistake_is_told_its_cause(day):

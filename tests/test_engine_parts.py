@@ -11,7 +11,7 @@ from support import assert_all_returned, bits, greedy, prompt
 from kestrel import Parts, SamplingParams
 from kestrel.course import my_engine
 from kestrel.course.checking.exercise import exercises_of
-from kestrel.course.reader import my_kestrel
+from kestrel.course.reader import saved
 from kestrel.engine.graphs import GraphRunner, pad_to_graph
 
 PROMPTS = [prompt(length, length) for length in (9, 21, 14)]
@@ -24,7 +24,7 @@ def with_solution(tiny, tmp_path, monkeypatch):
 
     def build(day, name, **options):
         exercise = exercises_of(day)[name]
-        my_kestrel.save(day, exercise, exercise.solution)
+        saved.save(day, exercise, exercise.solution)
         return my_engine(name, model=tiny, **CRAMPED | options)
 
     return build

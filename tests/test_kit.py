@@ -170,4 +170,4 @@ def test_an_answer_with_a_branch_or_an_extra_method_left_unwritten_is_checked():
     exercise = Exercise(name="size", solution=None, check=lambda f: str(f(2, 3)), hints=())
     assert exercise.judge(careful_bytes).message == "6"
     assert is_stub(unwritten_bytes)
-    assert exercises_of(20)["MyBlockPool"].judge(PoolWithPlans).state == "passed"
+    assert is_stub(PoolWithPlans) and not is_stub(PoolWithPlans, BlockPool)

@@ -7,8 +7,9 @@ import torch
 from support import greedy
 
 from kestrel import LLM
+from kestrel.course import my_engine
 from kestrel.course.checking.exercise import exercises_of
-from kestrel.course.reader import my_kestrel
+from kestrel.course.reader import saved
 from kestrel.kernels.cpu.matmul import PANEL, ROWS
 from kestrel.kernels.cpu.memory import load
 from kestrel.kernels.cpu.tile import sum_lanes
@@ -134,8 +135,8 @@ def test_a_readers_saved_kernels_run_the_real_model(smollm, tmp_path, monkeypatc
     monkeypatch.setenv("MY_KESTREL", str(tmp_path))
     for name, day in PARTS.items():
         exercise = exercises_of(day)[name]
-        my_kestrel.save(day, exercise, exercise.solution)
-    engines = LLM(smollm, device="cpu"), my_kestrel.my_engine(*PARTS, model=smollm)
+        saved.save(day, exercise, exercise.solution)
+    engines = LLM(smollm, device="cpu"), my_engine(*PARTS, model=smollm)
     ours, theirs = (llm.generate("The capital of France is", greedy(3))[0] for llm in engines)
     assert theirs.text == ours.text and theirs.text.startswith(" Paris")
     np.testing.assert_allclose(theirs.logprobs, ours.logprobs, atol=0.1)
@@ -145,7 +146,7 @@ def test_a_readers_saved_kernels_run_the_real_model(smollm, tmp_path, monkeypatc
 def test_a_broken_kernel_changes_the_answer(name, tiny, make, tmp_path, monkeypatch):
     monkeypatch.setenv("MY_KESTREL", str(tmp_path))
     broken = f"def {name}(*arguments):\n    arguments[-1][:] = 0\n"
-    my_kestrel.path_of(PARTS[name], name).write_text(broken)
-    engines = make(), my_kestrel.my_engine(name, model=tiny, num_blocks=64)
+    saved.path_of(PARTS[name], name).write_text(broken)
+    engines = make(), my_engine(name, model=tiny, num_blocks=64)
     ours, theirs = (llm.generate([[5, 6, 7]], greedy(2))[0].logprobs for llm in engines)
     assert not np.allclose(theirs, ours, atol=0.01)

@@ -8,7 +8,7 @@ from support import VOCAB, bits, greedy, oracle, prompt
 from kestrel.course import my_engine
 from kestrel.course.checking.exercise import exercises_of
 from kestrel.course.exercises.day18 import count_weights
-from kestrel.course.reader import my_kestrel
+from kestrel.course.reader import saved
 from kestrel.engine.pool import BlockPool
 from kestrel.kernels.reference import apply_rope
 from kestrel.lessons.decoding import contiguous, naive
@@ -130,15 +130,15 @@ def test_the_readers_rope_is_what_the_engine_runs(tiny, tmp_path, monkeypatch):
         return llm.generate(prompt(20), greedy())[0].logprobs
 
     ours = logprobs()
-    saved = my_kestrel.save(18, exercises_of(18)["rotate_pairs"], apply_rope)
+    kept = saved.save(18, exercises_of(18)["rotate_pairs"], apply_rope)
     assert logprobs() == pytest.approx(ours, abs=1e-4)
-    saved.write_text("def rotate_pairs(x, cos, sin):\n    return x\n")
+    kept.write_text("def rotate_pairs(x, cos, sin):\n    return x\n")
     assert logprobs() != pytest.approx(ours, abs=1e-2)
 
 
 def test_the_readers_pool_is_what_the_engine_runs(tiny, tmp_path, monkeypatch, alone):
     monkeypatch.setenv("MY_KESTREL", str(tmp_path))
-    saved = my_kestrel.save(20, exercises_of(20)["MyBlockPool"], BlockPool)
+    kept = saved.save(20, exercises_of(20)["MyBlockPool"], BlockPool)
     prompts = [prompt(20, seed) for seed in range(2)]
 
     def same_as_alone():
@@ -151,7 +151,7 @@ def test_the_readers_pool_is_what_the_engine_runs(tiny, tmp_path, monkeypatch, a
     broken = (
         "MyBlockPool.allocate = lambda self: 0\nMyBlockPool.release = lambda self, block: None\n"
     )
-    saved.write_text(saved.read_text() + broken)
+    kept.write_text(kept.read_text() + broken)
     assert not same_as_alone()
 
 

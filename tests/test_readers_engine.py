@@ -3,7 +3,7 @@
 from kestrel import SamplingParams
 from kestrel.course import my_engine
 from kestrel.course.checking.exercise import days_with_exercises, exercises_of
-from kestrel.course.reader.my_kestrel import save
+from kestrel.course.reader.saved import save
 
 QUESTION = [{"role": "user", "content": "What is the capital of France? Answer in a sentence."}]
 

@@ -100,9 +100,10 @@ def test_the_twelve_saved_parts_run_the_real_model(tmp_path, monkeypatch, capsys
             results.append(llm.chat(question, SamplingParams(max_tokens=12, temperature=0)))
     assert [result.text for result in results] == ["The capital of France is Paris."] * 2
     assert [result.cached_tokens for result in results] == [0, 32]
-    yours = capsys.readouterr().out.split(".")[0].removeprefix("Your parts: ").split(", ")
-    assert sorted(yours) == sorted(path.stem.partition("_")[2] for path in PARTS)
-    assert len(yours) == 12
+    said = capsys.readouterr().out
+    yours = said.split(".")[0].removeprefix("Your parts: ").split(", ")
+    assert sorted([*yours, "BlockStore"]) == sorted(path.stem.partition("_")[2] for path in PARTS)
+    assert len(PARTS) == 12 and "BlockStore does not run" in said  # its SafeStore is built on ours
 
 
 def on_the_scaled_model(make, scratch, cache_dir):

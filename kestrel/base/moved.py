@@ -50,6 +50,9 @@ MODULES = {
 # {a module, by today's name: {a name that it had: "module:name" today}}
 NAMES = {
     "assembly": {"DEFAULT_MODEL": "model.hub:DEFAULT_MODEL"},
+    "course.reader.my_kestrel": {
+        name: f"course.reader.saved:{name}" for name in ("folder", "path_of", "load", "save")
+    },
     "llm": {"COUNTERS": "engine.engine:COUNTERS"},
     "model.rope": {"apply_rope": "kernels.reference:apply_rope"},
     "serve.protocol": {

@@ -15,6 +15,8 @@ from kestrel.engine.request import Request
 
 
 class PrefixCache(Cache):
+    new_tree = PrefixTree
+
     def __init__(
         self,
         pool: BlockPool,
@@ -23,7 +25,7 @@ class PrefixCache(Cache):
         fingerprints: Fingerprints = fingerprints,
     ) -> None:
         self.pool, self.identity, self.fingerprints = pool, identity, fingerprints
-        self.tree = PrefixTree(policy)
+        self.tree = self.new_tree(policy)
         self.pinned: dict[Request, list[Entry]] = {}  # each running request's cached blocks
         self.counts: Counter[str] = Counter()
 
@@ -63,7 +65,7 @@ class PrefixCache(Cache):
     def claim(self, request: Request) -> None:
         self.pinned[request] = []
         for entry in self.lookup(request):
-            self._lend(entry, request)
+            self.lend(entry, request)
             self.counts["memory_hit_blocks"] += 1
 
     def publish(self, request: Request) -> None:
@@ -77,8 +79,8 @@ class PrefixCache(Cache):
             if entry := self.tree.entries.get(fingerprint):
                 self.pool.release(own)
             else:
-                entry = self._add(fingerprint, pinned[-1] if pinned else None, own)
-            request.block_table[index] = self._pin(entry, request)
+                entry = self.add(fingerprint, pinned[-1] if pinned else None, own)
+            request.block_table[index] = self.pin(entry, request)
 
     def release(self, request: Request) -> None:
         for entry in reversed(self.pinned.pop(request, [])):
@@ -103,15 +105,15 @@ class PrefixCache(Cache):
     def stats(self) -> dict[str, int]:
         return dict(self.counts)
 
-    def _add(self, fingerprint: bytes, parent: Entry | None, block: int) -> Entry:
+    def add(self, fingerprint: bytes, parent: Entry | None, block: int) -> Entry:
         return self.tree.add(fingerprint, parent, block)
 
-    def _pin(self, entry: Entry, request: Request) -> int:
+    def pin(self, entry: Entry, request: Request) -> int:
         self.tree.pin(entry)
         self.pinned[request].append(entry)
         self.pool.share(entry.block)
         return entry.block
 
-    def _lend(self, entry: Entry, request: Request) -> None:
-        request.block_table.append(self._pin(entry, request))
+    def lend(self, entry: Entry, request: Request) -> None:
+        request.block_table.append(self.pin(entry, request))
         request.computed += self.pool.block_size

@@ -65,7 +65,7 @@ class TieredCache(PrefixCache):
         for fingerprint in self.reusable(request)[len(pinned) :]:
             if (block := self._from_disk(fingerprint, request)) is None:
                 break
-            self._lend(self.tree.add(fingerprint, pinned[-1] if pinned else None, block), request)
+            self.lend(self.tree.add(fingerprint, pinned[-1] if pinned else None, block), request)
             self.counts["disk_hit_blocks"] += 1
         self._drop_fetch(request)
         self._mark_used(request)
@@ -151,8 +151,8 @@ class TieredCache(PrefixCache):
             return None
         return data
 
-    def _add(self, fingerprint: bytes, parent: Entry | None, block: int) -> Entry:
-        entry = super()._add(fingerprint, parent, block)
+    def add(self, fingerprint: bytes, parent: Entry | None, block: int) -> Entry:
+        entry = super().add(fingerprint, parent, block)
         self.unsaved.append(entry)
         return entry
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import kestrel
-from kestrel.cli.shell import app, notes, with_engine_flags
+from kestrel.cli.shell import Mine, app, new_llm, notes, with_engine_flags
 
 if TYPE_CHECKING:
     from kestrel import LLM, SamplingParams
@@ -26,14 +26,14 @@ def chat(
     top_k: Annotated[int, Option(help="Sample among this many tokens; 0 for all.")] = 0,
     top_p: Annotated[float, Option(help="Sample within this much probability.")] = 1.0,
     seed: Annotated[int | None, Option(help="Makes sampling repeatable.")] = None,
+    mine: Mine = False,
 ) -> None:
     """Talk to a model. Ctrl-C stops a reply, /clear starts afresh, and /exit or Ctrl-D leaves."""
     params = kestrel.SamplingParams(
         max_tokens=max_tokens, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed
     )
     opening = [{"role": "system", "content": system}] if system is not None else []
-    notes.print("Loading the model...", style="dim")
-    with kestrel.LLM(**options) as llm:
+    with new_llm(options, mine) as llm:
         history = opening
         for line in _lines():
             if line == "/clear":

@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-import kestrel
-from kestrel.cli.shell import app, notes, with_engine_flags
+from kestrel.cli.shell import Mine, app, new_llm, notes, with_engine_flags
 
 
 @app.command()
@@ -24,13 +23,15 @@ def serve(
     max_queue: Annotated[int, Option(help="Unfinished replies; more get a 429.", min=1)] = 256,
     max_body_bytes: Annotated[int, Option(help="A larger body gets a 413.", min=1)] = 2 << 20,
     grace_seconds: Annotated[float, Option(help="To finish in, after a signal.", min=0)] = 5,
+    mine: Mine = False,
 ) -> None:
     """Serve a model to OpenAI's clients. Ctrl-C or SIGTERM saves the disk cache and stops."""
+    from kestrel.course import my_server
     from kestrel.serve import Server
 
-    notes.print("Loading the model...", style="dim")
-    with kestrel.LLM(**options) as llm:
-        server = Server(
+    with new_llm(options, mine) as llm:
+        new_server: Any = my_server if mine else Server
+        server = new_server(
             llm,
             host=host,
             port=port,

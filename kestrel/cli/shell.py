@@ -2,12 +2,16 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from rich.console import Console
+
+import kestrel
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -40,6 +44,21 @@ ENGINE_FLAGS: dict[str, tuple[Any, str, str | bool]] = {
 @app.callback()
 def about() -> None:
     """The inference engine that the Kestrel book builds."""
+
+
+Mine = Annotated[
+    bool, typer.Option("--mine", help="Run your parts, from my_kestrel/ or MY_KESTREL.")
+]
+
+
+def new_llm(options: dict[str, Any], mine: bool) -> "kestrel.LLM":
+    notes.print("Loading the model...", style="dim")
+    if not mine:
+        return kestrel.LLM(**options)
+    from kestrel.course import my_engine
+
+    with redirect_stdout(sys.stderr):  # stdout is for what the model says
+        return my_engine(**options)
 
 
 def with_engine_flags(command: Callable[..., None]) -> Callable[..., None]:

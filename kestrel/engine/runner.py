@@ -6,11 +6,15 @@ import numpy as np
 
 from kestrel.engine.request import Request
 from kestrel.engine.scheduler import Work
+from kestrel.engine.span import next_span
 from kestrel.kernels.interface import Array, Span, block_bytes, make_batch
 from kestrel.model.llama import Llama
 
 
 class Runner:
+    make_batch = staticmethod(make_batch)
+    next_span = staticmethod(next_span)
+
     def __init__(self, model: Llama, num_blocks: int, block_size: int) -> None:
         self.model, self.kernels, self.block_size = model, model.kernels, block_size
         self.spare_block = num_blocks  # one more than the pool knows of, for rows that are padding
@@ -23,15 +27,15 @@ class Runner:
         ready, spans = [], []
         # Single tokens go first, because a GPU has a kernel of its own for them.
         for request, count in sorted(work, key=lambda item: item[1] > 1):
-            start, catches_up = request.computed, count == request.pending
-            tokens = request.tokens[start : start + count]
-            spans.append(Span(tokens, start, request.block_table, wants_logits=catches_up))
-            if catches_up:
+            spans.append(
+                self.next_span(request.tokens, request.computed, count, request.block_table)
+            )
+            if spans[-1].wants_logits:
                 ready.append(request)
         return ready, self.forward(spans)
 
     def forward(self, spans: list[Span]) -> Array:
-        batch = make_batch(spans, self.block_size).map(self.kernels.upload)
+        batch = self.make_batch(spans, self.block_size).map(self.kernels.upload)
         return self.model.forward(batch, self.layers)
 
     def copy_block(self, block: int) -> Callable[[], np.ndarray]:

@@ -33,6 +33,7 @@ class Server:
         max_queue: int = 256,
         max_body_bytes: int = 2 << 20,
         grace_seconds: float = 5,
+        api: type[Api] = Api,
     ) -> None:
         require_int("max_queue", max_queue)
         require_int("max_body_bytes", max_body_bytes)
@@ -48,7 +49,7 @@ class Server:
         self.host, self.port = self._socket.getsockname()[:2]
         self.url = f"http://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
         config = uvicorn.Config(
-            Api(self.loop, self.name, api_key, max_body_bytes).app(),
+            api(self.loop, self.name, api_key, max_body_bytes).app(),
             log_config=None,  # uvicorn's own would replace the whole program's
             access_log=False,
             lifespan="off",

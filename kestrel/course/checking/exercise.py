@@ -14,6 +14,7 @@ from typing import Any, Literal
 import numpy as np
 
 from kestrel.course import exercises
+from kestrel.course.checking.borrowing import borrowed, calls_itself
 from kestrel.course.checking.extract import definition, is_stub
 from kestrel.course.display.palette import HIT, MISS, PLAIN
 from kestrel.course.display.picture import Picture
@@ -52,9 +53,9 @@ class Exercise:
     check: Callable[[Any], str | tuple[str, Picture]]  # raises Wrong, or says what was shown
     hints: tuple[str, ...]  # in Markdown, the gentlest first
     explanation: str = ""  # shown with the solution
-    # For a part of the engine: from the reader's answer to {seam: part}. A seam is a field of
-    # `Parts`, "eviction", or a kernel such as "kernels.matmul".
+    # For a part of the engine: from the reader's answer to {seam: part}. See reader/seams.py.
     fit: Callable[[Any], dict[str, Any]] | None = None
+    ours: tuple[Any, ...] = ()  # more of Kestrel's code that an answer must not hand its work to
     unavailable: str = ""  # why this machine cannot check it, if it cannot
 
     def judge(self, answer: Any) -> Verdict:
@@ -64,6 +65,10 @@ class Exercise:
         not_yet = Verdict("not yet", f"Fill in {self.name}, then run this cell again.")
         if answer is ... or answer is None or is_stub(answer, self.solution):
             return not_yet
+        if call := calls_itself(answer, (self.solution, *self.ours)):
+            return Verdict(
+                "not right", f"It calls `{call}`, which is the very job that it has to do."
+            )
         try:
             shown = self.check(answer)
         except NotImplementedError:
@@ -72,6 +77,11 @@ class Exercise:
             return Verdict("not right", str(wrong), wrong.picture)
         except Exception as error:
             return Verdict("not right", f"Checking {self.name} {_raised(error, answer)}")
+        if used := borrowed(answer, (self.solution, *self.ours)):
+            return Verdict(
+                "not right",
+                f"It is right because Kestrel's `{used}` does the work. Write your own.",
+            )
         return Verdict("passed", shown) if isinstance(shown, str) else Verdict("passed", *shown)
 
 

@@ -1,6 +1,7 @@
 """Lift a function or class out of a notebook, with all that it needs, as one plain module."""
 
 import ast
+import copy
 import inspect
 import linecache
 import symtable
@@ -22,12 +23,13 @@ class Definition:
 
     def text(self, node: ast.stmt) -> str:
         top = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
-        return "".join(linecache.getlines(self.file)[top - 1 : node.end_lineno]).rstrip()
+        lines = linecache.getlines(self.file)[top - 1 : node.end_lineno]
+        return "".join(line.removeprefix(" " * node.col_offset) for line in lines).rstrip()
 
 
 def plain(thing: Any) -> Any:
     """The Python function inside a property, a numba or Triton kernel, or a wrapper."""
-    for attribute in ("fget", "py_func", "fn", "__wrapped__"):
+    for attribute in ("fget", "py_func", "fn", "__func__", "__wrapped__"):
         thing = getattr(thing, attribute, thing)
     return thing
 
@@ -41,7 +43,9 @@ def definition(thing: Any) -> Definition | None:
             cell = ast.parse("".join(linecache.getlines(file))).body
         except SyntaxError:  # a cell with magics in it
             continue
-        for node in cell:
+        owner = plain(thing).__qualname__.rpartition(".")[0]  # if it is a method
+        inside = [n.body for n in cell if isinstance(n, ast.ClassDef) and n.name == owner]
+        for node in inside[0] if inside else cell:
             named = isinstance(node, DEFINITIONS) and node.name == plain(thing).__name__
             if named and line <= (node.end_lineno or 0):
                 assert isinstance(node, DEFINITIONS)
@@ -77,7 +81,8 @@ def standalone(thing: Any, name: str) -> str:
     """The source of a module in which `name` is `thing`. ValueError says what prevents one."""
     if (home := definition(thing)) is None:
         raise ValueError(f"write {name} with a plain `def` or `class`, in a cell without magics")
-    imports: dict[str, None] = {}
+    future = [n for n in _of(home.cell, ast.ImportFrom) if n.module == "__future__"]
+    imports = dict.fromkeys(map(home.text, future))
     body: dict[str, None] = {}
     seen: set[str] = set()
 
@@ -91,7 +96,11 @@ def standalone(thing: Any, name: str) -> str:
 
     def supply(place: Definition, needed: str) -> None:
         value = place.namespace[needed]
-        if statements := [node for node in place.cell if needed in _bound(node)]:
+        if place.namespace.get("__package__") and (
+            inspect.isclass(value) or any(needed in _bound(n) for n in _of(place.cell, IMPORTS))
+        ):  # a module of a package has more in it than this needs
+            imports[_import_in(place, needed) or _import_of(needed, value)] = None
+        elif statements := [node for node in place.cell if needed in _bound(node)]:
             for statement in statements:
                 include(place, statement)
         elif (other := definition(value)) and other.namespace is place.namespace:
@@ -106,6 +115,19 @@ def standalone(thing: Any, name: str) -> str:
     include(home, home.node)
     alias = [] if home.node.name == name else [f"{name} = {home.node.name}"]
     return "\n\n\n".join(filter(None, ["\n".join(imports), *body, *alias])) + "\n"
+
+
+def _of(cell: list[ast.stmt], kinds: Any) -> list[Any]:
+    return [node for node in cell if isinstance(node, kinds)]
+
+
+def _import_in(place: Definition, name: str) -> str | None:
+    """The statement that imports `name` there, without the other names that it brings."""
+    for node in map(copy.copy, _of(place.cell, IMPORTS)):
+        node.names = [a for a in node.names if (a.asname or a.name).partition(".")[0] == name]
+        if node.names:
+            return ast.unparse(node)
+    return None
 
 
 def _bound(node: ast.stmt) -> set[str]:

@@ -28,6 +28,14 @@ def listing(thing: Any, start: str | None = None, end: str | None = None) -> str
     return f"`{name.as_posix()}`, from line {max(first, 1) + top}:\n\n````python\n{code}\n````"
 
 
-def show(*things: Any, start: str | None = None, end: str | None = None) -> None:
-    """Display functions, classes or modules, or the stretch of one from `start` to `end`."""
-    display(Markdown("\n\n".join(listing(thing, start, end) for thing in things)))
+def show(
+    *things: Any, start: str | None = None, end: str | None = None, folded: bool = False
+) -> None:
+    """Display functions, classes or modules, or the stretch of one from `start` to `end`.
+
+    Code that answers an exercise is `folded`, so that nobody sees it by accident.
+    """
+    text = "\n\n".join(listing(thing, start, end) for thing in things)
+    if folded:
+        text = f"<details><summary>Our version. Try yours first.</summary>\n\n{text}\n\n</details>"
+    display(Markdown(text))

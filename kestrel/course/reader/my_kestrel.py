@@ -1,52 +1,16 @@
-"""The reader's own engine: their parts as plain files in a folder, and ours for the rest."""
+"""The reader's own engine: the parts that they have saved, and ours for the rest."""
 
-import hashlib
-import os
-import runpy
-import tempfile
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kestrel.course.checking.exercise import Exercise, days_with_exercises, exercises_of
-from kestrel.course.checking.extract import standalone
+from kestrel.course.reader import saved
+from kestrel.course.reader.parts import Part, saved_parts
+from kestrel.course.reader.seams import SHAPE_KV, kernel_set, parts_for, subclass
 
 if TYPE_CHECKING:
     from kestrel import LLM
+    from kestrel.serve import Server
 
-
-def folder() -> Path:
-    """`my_kestrel/` beside the notebook, unless MY_KESTREL names another folder."""
-    return Path(os.environ.get("MY_KESTREL") or "my_kestrel").expanduser()
-
-
-def path_of(day: int, name: str) -> Path:
-    return folder() / f"day{day:02}_{name}.py"
-
-
-def load(path: Path, name: str) -> Any:
-    try:
-        return runpy.run_path(str(path))[name]
-    except Exception as error:
-        raise ValueError(f"{path} does not give {name}: {error!r}") from error
-
-
-def save(day: int, exercise: Exercise, answer: Any) -> Path:
-    """Keep an answer that has passed. What it replaces goes to `earlier/`, edits and all."""
-    source, path = standalone(answer, exercise.name), path_of(day, exercise.name)
-    if path.exists() and path.read_bytes() == source.encode():
-        return path
-    if exercise.fit:  # the engine will run the file, not the cell, so the file must pass too
-        with tempfile.TemporaryDirectory() as scratch:
-            (trial := Path(scratch, path.name)).write_bytes(source.encode())
-            verdict = exercise.judge(load(trial, exercise.name))
-        if verdict.state != "passed":
-            raise ValueError(f"it does not work away from this notebook. {verdict.message}")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.exists():
-        (path.parent / "earlier").mkdir(exist_ok=True)
-        path.replace(path.parent / f"earlier/{path.stem}_{_digest(path.read_bytes())}.py")
-    path.write_bytes(source.encode())
-    return path
+ROUTES = "api."
 
 
 def my_engine(*names: str, **options: Any) -> "LLM":
@@ -56,39 +20,43 @@ def my_engine(*names: str, **options: Any) -> "LLM":
     """
     from kestrel import LLM, Parts
 
-    seams: dict[str, Any] = {}
-    yours, kernel_sources = [], b""
-    for day in days_with_exercises():  # in order, so a later day's part replaces an earlier one
-        for path in sorted(folder().glob(path_of(day, "*").name)):
-            exercise = exercises_of(day).get(path.stem.partition("_")[2])
-            if exercise and exercise.fit and (not names or exercise.name in names):
-                fitted = exercise.fit(load(path, exercise.name))
-                seams |= fitted
-                yours.append(exercise.name)
-                if any(seam.startswith("kernels.") for seam in fitted):
-                    kernel_sources += path.read_bytes()
-    if kernels := {s.removeprefix("kernels."): seams.pop(s) for s in list(seams) if "." in s}:
-        options["kernels"] = _kernel_set(kernels, _digest(kernel_sources), options)
-    if "eviction" in seams:
-        options.setdefault("eviction", seams.pop("eviction"))
+    parts = [part for part in saved_parts(names) if not _at(part, ROUTES)]
+    idle = {part.name: why for part in parts if (why := _why_idle(part, options))}
+    seams = {seam: x for p in parts if p.name not in idle for seam, x in p.seams.items()}
     options.setdefault("device", "cpu")
-    llm = LLM(**options, parts=Parts(**seams))
-    missing = [name for name in names if name not in yours]
+    if shaping := [part.path.read_bytes() for part in parts if _at(part, SHAPE_KV)]:
+        options["kernels"] = kernel_set(seams, saved.digest(b"".join(shaping)), options)
+    if "eviction" in seams:
+        options.setdefault("eviction", seams["eviction"])
+    llm = LLM(**options, parts=Parts(**parts_for(seams)))
+    yours = [part.name for part in parts if part.name not in idle]
+    missing = [name for name in names if name not in yours and name not in idle]
     ours = f" Ours will stand in for {', '.join(missing)}." if missing else ""
-    print(f"Your parts: {', '.join(yours) or 'none yet'}.{ours}")
+    resting = "".join(f" {name} does not run: {why}." for name, why in idle.items())
+    print(f"Your parts: {', '.join(yours) or 'none yet'}.{ours}{resting}")
     return llm
 
 
-def _kernel_set(kernels: dict[str, Any], digest: str, options: dict[str, Any]) -> Any:
-    """Other kernels give other bits, so they get a `numerics` id, and so blocks, of their own."""
-    from kestrel.assembly import choose_kernels
+def my_server(llm: "LLM", **settings: Any) -> "Server":
+    """A `Server` whose chat route is yours, as far as you have saved it."""
+    from kestrel.course.checking.exercise import exercises_of
+    from kestrel.serve import Server
 
-    ours = choose_kernels("cpu", "cpu", options.get("dtype", "auto"))
-    methods = {name: staticmethod(kernel) for name, kernel in kernels.items()}
-    yours = type("MyKernels", (type(ours),), methods)(ours.dtype, options.get("num_threads"))
-    yours.numerics = f"{ours.numerics}/my-{digest}"
-    return yours
+    parts = [part for part in saved_parts(exercises_of(30).keys()) if _at(part, ROUTES)]
+    seams = {seam: x for part in parts for seam, x in part.seams.items()}
+    print(f"Your route: {', '.join(part.name for part in parts) or 'none yet'}.")
+    return Server(llm, api=subclass("api", seams), **settings)
 
 
-def _digest(source: bytes) -> str:
-    return hashlib.sha256(source).hexdigest()[:16]
+def _at(part: Part, owners: str | tuple[str, ...]) -> bool:
+    return any(seam.startswith(owners) for seam in part.seams)
+
+
+def _why_idle(part: Part, options: dict[str, Any]) -> str:
+    if part.replaced_by:
+        return f"{part.replaced_by.name} takes its place"
+    if _at(part, ("store", "tiered_cache.")) and options.get("cache_dir") is None:
+        return "there is no cache_dir"
+    if "eviction" in part.seams and isinstance(options.get("eviction"), str):
+        return "another policy was named"
+    return ""

@@ -3,13 +3,13 @@
 from typing import Any
 
 from kestrel.course.checking.exercise import exercises_of
-from kestrel.course.reader import my_kestrel
+from kestrel.course.reader import saved
 
 
 def my_part(day: int, name: str) -> Any:
     """The answer that you have saved for an exercise, or ours until then. It prints which."""
-    if (path := my_kestrel.path_of(day, name)).exists():
+    if (path := saved.path_of(day, name)).exists():
         print(f"Running your {name}.")
-        return my_kestrel.load(path, name)
+        return saved.load(path, name)
     print(f"Running Kestrel's {name} (you have not saved yours yet).")
     return exercises_of(day)[name].solution

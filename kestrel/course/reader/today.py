@@ -9,7 +9,7 @@ from kestrel.course.checking.exercise import Exercise, Verdict, exercises_of
 from kestrel.course.display.package_map import package_map
 from kestrel.course.display.source import listing
 from kestrel.course.manifest import DAYS
-from kestrel.course.reader import my_kestrel
+from kestrel.course.reader import saved
 
 
 def begin(day: int) -> "Today":
@@ -28,12 +28,14 @@ class Today:
     def check(self, name: str, answer: Any) -> Verdict:
         """Judge an answer. Code that passes is saved in `my_kestrel/`."""
         exercise = self._exercise(name)
+        if callable(answer) and any(answer is x for x in (exercise.solution, *exercise.ours)):
+            return Verdict("not right", f"This is Kestrel's own {name}, imported. Write your own.")
         verdict = exercise.judge(answer)
         if verdict.state == "not right":
             more = f'For a hint, run today.hint("{name}").'
         elif verdict.state == "passed" and callable(answer):
             try:
-                more = f"Saved as {my_kestrel.save(self.day, exercise, answer)}."
+                more = f"Saved as {saved.save(self.day, exercise, answer)}."
             except (ValueError, OSError) as error:
                 more = f"But it could not be saved: {error}"
         else:

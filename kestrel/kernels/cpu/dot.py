@@ -92,9 +92,20 @@ def dot_tile(
 
 @helper
 def dot_band(x: ndarray, first: int, end: int, panels: ndarray, panel: int, out: ndarray) -> None:
-    """`multiply_band`. An element here is a pair, so the distances are half as many elements."""
+    """`multiply_band`, likewise compiled twice."""
+    if end - first < MANY_ROWS:
+        _dot_rows(x, first, end, panels, panel, out, True)
+    else:
+        _dot_rows(x, first, end, panels, panel, out, False)
+
+
+@helper
+def _dot_rows(
+    x: ndarray, first: int, end: int, panels: ndarray, panel: int, out: ndarray, ahead: bool
+) -> None:
+    """An element here is a pair, so the distances are half as many elements."""
     tiles, size = cdiv(end - first, ROWS), x.shape[1] * PANEL
-    share, pace = size // tiles, cdiv(LINE // 2, tiles) if end - first < MANY_ROWS else 0
+    share, pace = size // tiles, max(1, cdiv(LINE // 2, tiles)) if ahead else 0
     fetch = (panel + 1) * size - share + AHEAD
     for row in range(first, end, ROWS):
         rows = min(ROWS, end - row)

@@ -59,7 +59,7 @@ class CpuKernels:
             first = ["omp", "tbb"] if sys.platform == "linux" else ["tbb", "workqueue"]
             rest = {"omp", "tbb", "workqueue"}.difference(first)
             numba.config.THREADING_LAYER_PRIORITY = [*first, *rest]
-        self._compile()
+        self.warm_up()
 
     def pack(self, weight: torch.Tensor) -> ndarray:
         """Matrices go side by side on huge pages: decode would miss the TLB on every small one."""
@@ -111,7 +111,7 @@ class CpuKernels:
     rope = staticmethod(fused.rope)
     swiglu = staticmethod(fused.swiglu)
 
-    def _compile(self) -> None:
+    def warm_up(self) -> None:
         """Run everything once, so that no request waits for the compiler. Later starts load it."""
         calls = [*self._trial_calls(1), *self._trial_calls(MANY_ROWS)]
         for call in tqdm(calls, "Compiling kernels for this CPU (once)", delay=1.5, leave=False):

@@ -63,7 +63,7 @@ def multiply_tile(
     inputs, outputs = x.shape[1], out.shape[1]
     at = panel * panels.shape[1] * 2 * PANEL
     for k in range(row * inputs, (row + 1) * inputs - 1, 2):
-        if pace:  # the compiler makes two loops of this, so that neither has the test
+        if pace:  # the compiler knows whether it is 0, so no test is left in the loop
             for _ in range(0, 2 * PANEL, LINE):
                 prefetch(panels, fetch)
                 fetch += pace
@@ -81,13 +81,24 @@ def multiply_tile(
 def multiply_band(
     x: ndarray, first: int, end: int, panels: ndarray, panel: int, out: ndarray
 ) -> None:
-    """Rows `first` to `end` times a panel. With few rows, each tile fetches some of the next.
+    """Rows `first` to `end` times one panel. It is compiled twice: with prefetching, and without.
 
-    With many, waiting for memory is a small part of the time, and the pace is 0: no prefetch.
-    There it would only ask for each line again and again, which has halved the speed of a Xeon.
+    With many rows, waiting for memory is a small part of the time. Prefetching would only ask for
+    each line again and again, which has halved the speed of a Xeon.
     """
+    if end - first < MANY_ROWS:
+        _multiply_rows(x, first, end, panels, panel, out, True)
+    else:
+        _multiply_rows(x, first, end, panels, panel, out, False)
+
+
+@helper
+def _multiply_rows(
+    x: ndarray, first: int, end: int, panels: ndarray, panel: int, out: ndarray, ahead: bool
+) -> None:
+    """If `ahead`, each tile fetches its share of the next panel."""
     tiles, size = cdiv(end - first, ROWS), panels.shape[1] * 2 * PANEL
-    share, pace = size // tiles, cdiv(LINE, tiles) if end - first < MANY_ROWS else 0
+    share, pace = size // tiles, max(1, cdiv(LINE, tiles)) if ahead else 0
     row, fetch = first, (panel + 1) * size - share + AHEAD
     for left in range(tiles, 0, -1):
         rows = min(ROWS if end - row > left * SHORT else SHORT, end - row)

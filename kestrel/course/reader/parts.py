@@ -1,0 +1,66 @@
+"""The parts of the engine that a reader can write, and which of them they have written."""
+
+import inspect
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kestrel.course.checking.exercise import Exercise, days_with_exercises, exercises_of
+from kestrel.course.checking.extract import definition
+from kestrel.course.reader import saved
+
+FIRST_DAY = 10  # the days before it have no part, and need not be imported
+
+
+@dataclass
+class Part:
+    day: int
+    exercise: Exercise
+    answer: Any
+    path: Path
+    seams: dict[str, Any] = field(default_factory=dict)
+    replaced_by: "Part | None" = None  # a later part that does the same job without this one
+
+    @property
+    def name(self) -> str:
+        return self.exercise.name
+
+
+def all_parts() -> Iterator[tuple[int, Exercise]]:
+    for day in days_with_exercises():
+        if day >= FIRST_DAY:
+            yield from ((day, each) for each in exercises_of(day).values() if each.fit)
+
+
+def saved_parts(names: Collection[str] = ()) -> list[Part]:
+    """All that are saved, or those named, in the book's order."""
+    parts = []
+    for day in days_with_exercises():
+        if not any(saved.folder().glob(saved.path_of(day, "*").name)):
+            continue
+        for name in exercises_of(day):
+            wanted = (not names or name in names) and saved.path_of(day, name).exists()
+            if wanted and (exercise := exercises_of(day)[name]).fit:
+                parts.append(load_part(day, exercise))
+    return note_replaced(parts)
+
+
+def load_part(day: int, exercise: Exercise) -> Part:
+    assert exercise.fit
+    answer = saved.load(path := saved.path_of(day, exercise.name), exercise.name)
+    return Part(day, exercise, answer, path, exercise.fit(answer))
+
+
+def note_replaced(parts: list[Part]) -> list[Part]:
+    """At one seam the later part runs. The earlier still does, if the later is built on it."""
+    for index, part in enumerate(parts):
+        for later in parts[index + 1 :]:
+            if part.seams.keys() <= later.seams.keys() and not _inherits(later.answer, part.path):
+                part.replaced_by = later
+    return parts
+
+
+def _inherits(answer: Any, path: Path) -> bool:
+    bases = answer.__mro__[1:] if inspect.isclass(answer) else ()
+    return any((home := definition(base)) and home.file == str(path) for base in bases)

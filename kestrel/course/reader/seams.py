@@ -1,0 +1,61 @@
+"""Put the reader's functions into the engine's own classes.
+
+A seam is a field of `Parts`, "eviction", or "owner.name": one kernel of the kernel set, or one
+method of a class in OWNERS. The reader's function becomes that method in a subclass, so its first
+argument is the object.
+"""
+
+import copy
+import inspect
+from pkgutil import resolve_name
+from typing import Any
+
+OWNERS = {
+    "model": "kestrel.model.llama:Llama",
+    "runner": "kestrel.engine.runner:Runner",
+    "scheduler": "kestrel.engine.scheduler:Scheduler",
+    "engine": "kestrel.engine.engine:Engine",
+    "tree": "kestrel.cache.tree:PrefixTree",
+    "cache": "kestrel.cache.prefix:PrefixCache",
+    "tiered_cache": "kestrel.cache.tiered:TieredCache",
+    "api": "kestrel.serve.app:Api",
+}
+SHAPE_KV = "kernels.", "model.", "runner."  # a part at one of these seams decides a block's bits
+
+
+def of_owner(owner: str, seams: dict[str, Any]) -> dict[str, Any]:
+    return {s.partition(".")[2]: part for s, part in seams.items() if s.startswith(f"{owner}.")}
+
+
+def subclass(owner: str, seams: dict[str, Any]) -> Any:
+    """The owner's class, with those of the seams that are its own filled in."""
+    base, methods = seams.get(owner) or resolve_name(OWNERS[owner]), {}
+    for name, function in of_owner(owner, seams).items():
+        static = isinstance(inspect.getattr_static(base, name), staticmethod)
+        methods[name] = staticmethod(function) if static else function
+    return type(f"My{base.__name__}", (base,), methods) if methods else base
+
+
+def parts_for(seams: dict[str, Any]) -> dict[str, Any]:
+    """The fields of `Parts`."""
+    if of_owner("tree", seams):
+        seams = seams | {"cache.new_tree": subclass("tree", seams)}
+    fields = {seam: part for seam, part in seams.items() if "." not in seam and seam != "eviction"}
+    owners = [o for o in OWNERS if o not in ("tree", "api") and of_owner(o, seams)]
+    return fields | {owner: subclass(owner, seams) for owner in owners}
+
+
+def kernel_set(seams: dict[str, Any], digest: str, options: dict[str, Any]) -> Any:
+    """Other code may give other bits, so it gets a `numerics` id, and so blocks, of its own."""
+    from kestrel.assembly import choose_kernels
+
+    methods = {name: staticmethod(kernel) for name, kernel in of_owner("kernels", seams).items()}
+    kind = "cpu" if methods else options.get("kernels", "auto")
+    device = "cpu" if methods else options["device"]
+    ours = choose_kernels(kind, device, options.get("dtype", "auto"), options.get("num_threads"))
+    yours = copy.copy(ours)
+    yours.__class__ = type("MyKernels", (type(ours),), methods)
+    yours.numerics = f"{ours.numerics}/my-{digest}"
+    if methods:
+        yours.warm_up()
+    return yours
