@@ -65,16 +65,20 @@ class Engine:
     def step(self) -> list[Request]:
         """Run the model once. Return the requests that gained a token."""
         with self.lock, uninterrupted():
-            work = self.schedule()
-            if not work:
-                return []
-            ready, logits = self.runner.run(work)
-            self.extend(ready, logits)
-            self.scheduler.advance(work)
-            for request in ready:
-                if request.finish_reason:
-                    self.scheduler.remove(request)
-            return [request for request in ready if not request.error]
+            return self.run_step()
+
+    def run_step(self) -> list[Request]:
+        """The step itself. `step` keeps other threads and Ctrl-C out of it."""
+        work = self.schedule()
+        if not work:
+            return []
+        ready, logits = self.runner.run(work)
+        self.extend(ready, logits)
+        self.scheduler.advance(work)
+        for request in ready:
+            if request.finish_reason:
+                self.scheduler.remove(request)
+        return [request for request in ready if not request.error]
 
     def schedule(self) -> Work:
         """The next step's work. If every request is waiting for the disk, wait with them."""
@@ -91,10 +95,23 @@ class Engine:
                 if isinstance(choice, Exception):
                     raise choice
                 self._append(request, *choice)
-                self.scheduler.counts["generated_tokens"] += 1
             except Exception as error:
                 del request.tokens[length:]  # so that no other part meets the token at fault
                 request.finish_reason, request.error = "error", error
+
+    def take_token(self, request: Request, token: int) -> str | None:
+        """Add a token to a request. If that ends the reply, return why: "stop" or "length"."""
+        request.tokens.append(token)
+        self.scheduler.cache.prepare(request)
+        generated = len(request.tokens) - request.prompt_tokens
+        reason = None
+        if token in self.eos_ids and not request.params.ignore_eos:
+            reason = "stop"
+        elif generated == request.params.max_tokens or len(request.tokens) == self.max_len:
+            reason = "length"
+        if request.reply and request.reply.add(token, last=reason is not None):
+            reason = "stop"
+        return reason
 
     def abort(self, *requests: Request) -> None:
         """End requests wherever they are. One that has ended already is left as it is."""
@@ -137,21 +154,13 @@ class Engine:
         return [self._choose([r], logits[row : row + 1])[0] for row, r in enumerate(ready)]
 
     def _append(self, request: Request, token: int, logprob: float | None) -> None:
-        """Add a token to a request, and set its `finish_reason` if that ends it."""
-        request.tokens.append(token)
-        self.scheduler.cache.prepare(request)
-        generated = len(request.tokens) - request.prompt_tokens
-        if generated == 1:
+        """`finish_reason` is set last, so that whoever sees it sees the whole result."""
+        reason = self.take_token(request, token)
+        if len(request.tokens) == request.prompt_tokens + 1:
             request.first_token_seconds = time.perf_counter() - request.arrived
-        reason = None
-        if token in self.eos_ids and not request.params.ignore_eos:
-            reason = "stop"
-        elif generated == request.params.max_tokens or len(request.tokens) == self.max_len:
-            reason = "length"
-        if request.reply and request.reply.add(token, last=reason is not None):
-            reason = "stop"
         if logprob is not None:
             request.logprobs.append(logprob)
+        self.scheduler.counts["generated_tokens"] += 1
         request.finish_reason = reason
 
 

@@ -30,6 +30,7 @@ def draw(logits: np.ndarray, params: SamplingParams, roll: float) -> int:
 
 
 def sample(logits: Array, requests: Sequence[Request], draw: Draw = draw) -> list[Choice]:
+    """One choice for each row. A request that is not greedy rolls its own dice, once."""
     choices = []
     for row, request in zip(np.asarray(logits), requests, strict=True):
         token = int(row.argmax())

@@ -46,9 +46,7 @@ class Scheduler:
         del self.waiting[request]
         self.running.append(request)
         self.cache.claim(request)
-        if not request.preemptions:
-            request.cached_tokens = request.computed
-            self.counts.update(prompt_tokens=request.prompt_tokens, cached_tokens=request.computed)
+        self.count_admission(request)
         return True
 
     def next_to_start(self) -> Request | None:
@@ -85,17 +83,17 @@ class Scheduler:
         for request, count in work:
             request.computed += count
             self.cache.publish(request)
-        self.counts.update(steps=1, computed_tokens=sum(count for _, count in work))
+        self.count_step(work)
 
     def preempt(self, request: Request) -> None:
         """Take a request's blocks. It keeps its tokens, and catches up when there is room."""
         self.remove(request)
         self.waiting[request] = None
         self.waiting.move_to_end(request, last=False)
-        request.preemptions += 1
-        self.counts["preemptions"] += 1
+        self.count_preemption(request)
 
     def remove(self, request: Request) -> None:
+        """Take a request out of its queue, and give back any blocks that it holds."""
         if request in self.waiting:
             del self.waiting[request]
             return
@@ -104,3 +102,18 @@ class Scheduler:
         while request.block_table:
             self.pool.release(request.block_table.pop())
         request.computed = 0
+
+    # The statistics. No decision depends on them.
+
+    def count_admission(self, request: Request) -> None:
+        """After `claim`. A request that comes back from a preemption is not counted again."""
+        if not request.preemptions:
+            request.cached_tokens = request.computed
+            self.counts.update(prompt_tokens=request.prompt_tokens, cached_tokens=request.computed)
+
+    def count_step(self, work: Work) -> None:
+        self.counts.update(steps=1, computed_tokens=sum(count for _, count in work))
+
+    def count_preemption(self, request: Request) -> None:
+        request.preemptions += 1
+        self.counts["preemptions"] += 1
