@@ -1,5 +1,6 @@
 """Turn a checkpoint's tensors into the form that a kernel set reads (day 18)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -29,7 +30,40 @@ class Weights:
     head: Matrix
 
 
-def load_weights(checkpoint: Checkpoint, kernels: Kernels) -> Weights:
+def upload_scale(kernels: Kernels, scale: torch.Tensor) -> Array:
+    return kernels.upload(scale.to(torch.float32, copy=True).numpy())
+
+
+def load_layer(checkpoint: Checkpoint, kernels: Kernels, index: int) -> Layer:
+    """Take every tensor of one layer, and hand each to the kernel set."""
+
+    def take(name: str, *shape: int) -> torch.Tensor:
+        return checkpoint.take(f"model.layers.{index}.{name}.weight", *shape)
+
+    c = checkpoint.config
+    heads = {"q": c.num_heads, "k": c.num_kv_heads, "v": c.num_kv_heads}
+    qkv = [take(f"self_attn.{x}_proj", heads[x] * c.head_dim, c.hidden_size) for x in "qkv"]
+    gate_up = [take(f"mlp.{x}_proj", c.mlp_size, c.hidden_size) for x in ("gate", "up")]
+    head_norm = None
+    if c.head_norm:
+        scales = [take(f"self_attn.{x}_norm", c.head_dim).expand(heads[x], -1) for x in "qk"]
+        head_norm = upload_scale(kernels, torch.cat(scales))
+    return Layer(
+        attention_norm=upload_scale(kernels, take("input_layernorm", c.hidden_size)),
+        qkv=kernels.pack(torch.cat(qkv)),
+        head_norm=head_norm,
+        output=kernels.pack(take("self_attn.o_proj", c.hidden_size, c.num_heads * c.head_dim)),
+        mlp_norm=upload_scale(kernels, take("post_attention_layernorm", c.hidden_size)),
+        gate_up=kernels.pack(torch.cat(gate_up)),
+        down=kernels.pack(take("mlp.down_proj", c.hidden_size, c.mlp_size)),
+    )
+
+
+def load_weights(
+    checkpoint: Checkpoint,
+    kernels: Kernels,
+    load_layer: Callable[[Checkpoint, Kernels, int], Layer] = load_layer,
+) -> Weights:
     config = checkpoint.config
     shape = config.vocab_size, config.hidden_size
     table = checkpoint.take("model.embed_tokens.weight", *shape)
@@ -41,34 +75,7 @@ def load_weights(checkpoint: Checkpoint, kernels: Kernels) -> Weights:
         if not torch.equal(table, second):
             raise ValueError("tie_word_embeddings is set, but lm_head.weight is another matrix.")
     del table
-    layers = [_load_layer(checkpoint, kernels, index) for index in range(config.num_layers)]
-    final_norm = _upload(kernels, checkpoint.take("model.norm.weight", config.hidden_size))
+    layers = [load_layer(checkpoint, kernels, index) for index in range(config.num_layers)]
+    final_norm = upload_scale(kernels, checkpoint.take("model.norm.weight", config.hidden_size))
     checkpoint.refuse_unread()
     return Weights(embedding, layers, final_norm, head)
-
-
-def _load_layer(checkpoint: Checkpoint, kernels: Kernels, index: int) -> Layer:
-    def take(name: str, *shape: int) -> torch.Tensor:
-        return checkpoint.take(f"model.layers.{index}.{name}.weight", *shape)
-
-    c = checkpoint.config
-    heads = {"q": c.num_heads, "k": c.num_kv_heads, "v": c.num_kv_heads}
-    qkv = [take(f"self_attn.{x}_proj", heads[x] * c.head_dim, c.hidden_size) for x in "qkv"]
-    gate_up = [take(f"mlp.{x}_proj", c.mlp_size, c.hidden_size) for x in ("gate", "up")]
-    head_norm = None
-    if c.head_norm:
-        scales = [take(f"self_attn.{x}_norm", c.head_dim).expand(heads[x], -1) for x in "qk"]
-        head_norm = _upload(kernels, torch.cat(scales))
-    return Layer(
-        attention_norm=_upload(kernels, take("input_layernorm", c.hidden_size)),
-        qkv=kernels.pack(torch.cat(qkv)),
-        head_norm=head_norm,
-        output=kernels.pack(take("self_attn.o_proj", c.hidden_size, c.num_heads * c.head_dim)),
-        mlp_norm=_upload(kernels, take("post_attention_layernorm", c.hidden_size)),
-        gate_up=kernels.pack(torch.cat(gate_up)),
-        down=kernels.pack(take("mlp.down_proj", c.hidden_size, c.mlp_size)),
-    )
-
-
-def _upload(kernels: Kernels, scale: torch.Tensor) -> Array:
-    return kernels.upload(scale.to(torch.float32, copy=True).numpy())
