@@ -28,8 +28,7 @@ def lines(record: dict[str, Any]) -> list[str]:
         theirs = max(speeds.get(name, 0) for name in ("transformers", "transformers-float32"))
         columns = speeds["kestrel"], speeds["llama.cpp"], theirs
         cells = (f"{speed:,.0f}" if speed else "not run" for speed in columns)
-        over = figures[row]["kestrel's speed over"]  # formed round by round, as in the docs
-        ratio = min(runs["median"] for peer, runs in over.items() if peer != "limit")
+        ratio = round(columns[0]) / round(max(columns[1:]))  # of the figures that it stands beside
         found.append("\t".join([ROWS[row], *cells, f"× {ratio:.2f}"]))
     return found
 

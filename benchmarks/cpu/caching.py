@@ -20,7 +20,7 @@ CACHED, NEW = 2048, 16
 
 
 def first_token(folder: Path, threads: int, rounds: Rounds) -> dict[str, Any]:
-    fresh = _fresh_prompts(folder)
+    fresh = fresh_prompts(folder)
     document = fresh(CACHED)
     with tempfile.TemporaryDirectory() as cache_dir:
         with LLM(folder, device="cpu", num_threads=threads, cache_dir=cache_dir) as writer:
@@ -37,8 +37,8 @@ def first_token(folder: Path, threads: int, rounds: Rounds) -> dict[str, Any]:
         with LLM(folder, device="cpu", num_threads=threads) as llm:
             llm.generate([document], greedy(1))
             runs: dict[str, Callable[[], float]] = {
-                "cold": lambda: _timed(llm, fresh(CACHED + NEW), 1, cached=0),
-                "memory": lambda: _timed(llm, document + fresh(NEW), 1, cached=CACHED),
+                "cold": lambda: timed(llm, fresh(CACHED + NEW), 1, cached=0),
+                "memory": lambda: timed(llm, document + fresh(NEW), 1, cached=CACHED),
                 "disk": partial(from_disk, False),
             }
             if hasattr(os, "posix_fadvise"):
@@ -50,15 +50,15 @@ def first_token(folder: Path, threads: int, rounds: Rounds) -> dict[str, Any]:
 
 def no_hits(folder: Path, threads: int, rounds: Rounds) -> dict[str, Any]:
     """A new 512-token prompt and a 64-token reply, until the last block is in its file."""
-    fresh, new = _fresh_prompts(folder), partial(LLM, folder, device="cpu", num_threads=threads)
+    fresh, new = fresh_prompts(folder), partial(LLM, folder, device="cpu", num_threads=threads)
     with (
         tempfile.TemporaryDirectory() as cache_dir,
         new(enable_prefix_caching=False) as off,
         new(cache_dir=cache_dir) as on,
     ):
         runs = {
-            "off": lambda: _timed(off, fresh(512), 64, cached=0),
-            "on": lambda: _timed(on, fresh(512), 64, cached=0),
+            "off": lambda: timed(off, fresh(512), 64, cached=0),
+            "on": lambda: timed(on, fresh(512), 64, cached=0),
         }
         Rounds(1).take_turns(runs)
         seconds = Rounds(3 * rounds.count).take_turns(runs)  # the gap is smaller than the noise
@@ -66,12 +66,12 @@ def no_hits(folder: Path, threads: int, rounds: Rounds) -> dict[str, Any]:
     return {"ms": summaries(seconds, 1e3), "time with caching over": {"off": slower}}
 
 
-def _fresh_prompts(folder: Path) -> Callable[[int], list[int]]:
+def fresh_prompts(folder: Path) -> Callable[[int], list[int]]:
     seeds, vocab_size = itertools.count(), read_config(folder).vocab_size
     return lambda length: Work(length).prompts(vocab_size, next(seeds))[0]
 
 
-def _timed(llm: LLM, prompt: list[int], tokens: int, cached: int) -> float:
+def timed(llm: LLM, prompt: list[int], tokens: int, cached: int) -> float:
     start = time.perf_counter()
     [result] = llm.generate([prompt], greedy(tokens))
     llm.flush()

@@ -20,10 +20,24 @@ def in_new_process(engine: str, environment: dict[str, str] | None = None, **job
     return report | {"start_seconds": report["finished"] - start}
 
 
-def kestrel(model: str, prompt: str | list[int], threads: int, **options: Any) -> dict:
-    from kestrel import LLM, SamplingParams
+def new_engine(mine: bool, model: str | Path, **options: Any) -> Any:
+    """Kestrel's, or the one in MY_KESTREL."""
+    from kestrel import LLM
 
-    llm = LLM(model, device="cpu", num_threads=threads, **options)
+    options |= {"model": model, "device": "cpu"}
+    if mine:
+        from kestrel.course.reader.my_kestrel import my_arguments
+
+        options, _ = my_arguments(**options)
+    return LLM(**options)
+
+
+def kestrel(
+    model: str, prompt: str | list[int], threads: int, mine: bool = False, **options: Any
+) -> dict:
+    from kestrel import SamplingParams
+
+    llm = new_engine(mine, model, num_threads=threads, **options)
     start = time.perf_counter()
     [result] = llm.generate([prompt], SamplingParams(max_tokens=1, temperature=0))
     seconds = time.perf_counter() - start

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 import transformers
 
+from benchmarks.cpu.child import new_engine
 from benchmarks.cpu.work import Work
 from kestrel import LLM, SamplingParams
 
@@ -21,9 +22,11 @@ def greedy(tokens: int) -> SamplingParams:
 
 
 class Kestrel:
-    def __init__(self, folder: Path, threads: int, kernels: str = "auto") -> None:
-        options: dict[str, Any] = {"device": "cpu", "kernels": kernels, "num_threads": threads}
-        self.new = partial(LLM, folder, enable_prefix_caching=False, **options)
+    def __init__(
+        self, folder: Path, threads: int, kernels: str = "auto", mine: bool = False
+    ) -> None:
+        options: dict[str, Any] = {"kernels": kernels, "num_threads": threads}
+        self.new = partial(new_engine, mine, folder, enable_prefix_caching=False, **options)
         self.warm: dict[Work, LLM] = {}
 
     def __call__(self, work: Work) -> float:

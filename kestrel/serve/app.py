@@ -4,7 +4,9 @@ import asyncio
 import math
 import secrets
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
@@ -21,6 +23,8 @@ from kestrel.serve.replies import ChatReply, TextReply
 
 @dataclass
 class Api:
+    chat_reply: ClassVar[type[ChatReply]] = ChatReply
+
     loop: EngineLoop
     name: str  # of the model, as clients must give it
     api_key: str | None
@@ -43,7 +47,9 @@ class Api:
         return app
 
     async def chat(self, http: Request) -> Response:
-        return await self.answer(http, ChatCompletionRequest.read(await self.body(http)), ChatReply)
+        return await self.answer(
+            http, ChatCompletionRequest.read(await self.body(http)), self.chat_reply
+        )
 
     async def complete(self, http: Request) -> Response:
         return await self.answer(http, CompletionRequest.read(await self.body(http)), TextReply)
@@ -69,16 +75,23 @@ class Api:
         self, http: Request, body: GenerationRequest, shape: type[TextReply]
     ) -> Response:
         self.require_model(body.model)
-        reply = shape(body, self.name, self.loop.llm.tokenizer.decode)
-        self.loop.submit(job := await self.new_job(body))
-        self.watchers.add(watcher := asyncio.create_task(cancel_on_hanging_up(http, job)))
-        watcher.add_done_callback(self.watchers.discard)
+        reply, job = shape(body, self.name, self.decode), await self.new_job(body)
+        self.loop.submit(job)
+        self.watch(http, job)
         updates = job.updates()
         if not body.stream:
             return JSONResponse(reply.whole([update async for update in updates]))
         first = await anext(updates)  # until there is a token, a failure can still be a 500
         headers = {"Cache-Control": "no-cache"}
         return StreamingResponse(reply.events(first, updates), 200, headers, "text/event-stream")
+
+    def decode(self, token_ids: Sequence[int]) -> str:
+        return self.loop.llm.tokenizer.decode(token_ids)
+
+    def watch(self, http: Request, job: Job) -> None:
+        """Cancel the job if its client hangs up."""
+        self.watchers.add(watcher := asyncio.create_task(cancel_on_hanging_up(http, job)))
+        watcher.add_done_callback(self.watchers.discard)
 
     async def new_job(self, body: GenerationRequest) -> Job:
         intake, prompts = self.loop.engine.intake, body.prompts()

@@ -12,12 +12,15 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from kestrel.engine.params import SamplingParams
-from kestrel.llm import LLM
 from kestrel.serve.errors import ApiError
 from kestrel.serve.job import Job, Update
 from kestrel.serve.metrics import Metrics
+
+if TYPE_CHECKING:
+    from kestrel.llm import LLM
 
 log = logging.getLogger("kestrel")
 Mail = list[tuple[Job, Update | ApiError]]
@@ -30,7 +33,7 @@ RETRY = 1.0  # seconds between the requests with which a failed engine is tried 
 
 
 class EngineLoop:
-    def __init__(self, llm: LLM, max_queue: int) -> None:
+    def __init__(self, llm: "LLM", max_queue: int) -> None:
         self.llm, self.engine, self.max_queue = llm, llm.engine, max_queue
         self.metrics = Metrics(llm.stats())
         self.healthy = True  # whether the latest step worked, for at least one request

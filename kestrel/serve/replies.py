@@ -1,15 +1,19 @@
 """Write the engine's news as OpenAI's objects, whole or as a stream of events (day 30)."""
 
+from __future__ import annotations
+
 import json
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kestrel.engine.request import Result
 from kestrel.serve.errors import ApiError
 from kestrel.serve.job import Update
-from kestrel.serve.protocol import GenerationRequest
+
+if TYPE_CHECKING:
+    from kestrel.serve.protocol import GenerationRequest
 
 Json = dict[str, Any]
 
@@ -28,6 +32,7 @@ class TextReply:
         self, body: GenerationRequest, model: str, decode: Callable[[Sequence[int]], str]
     ) -> None:
         self.body, self.decode = body, decode
+        self.wants_usage = bool(body.stream_options and body.stream_options.include_usage)
         self.head = {
             "id": f"{self.prefix}-{secrets.token_hex(12)}",
             "object": self.chunk_object if body.stream else self.whole_object,
@@ -41,8 +46,7 @@ class TextReply:
         return self.head | {"choices": [self.choice(update) for update in updates], "usage": usage}
 
     async def events(self, update: Update, rest: AsyncIterator[Update]) -> AsyncIterator[str]:
-        wants_usage = self.body.stream_options and self.body.stream_options.include_usage
-        head, results = self.head | ({"usage": None} if wants_usage else {}), {}
+        head, results = self.head | ({"usage": None} if self.wants_usage else {}), {}
         try:
             while True:
                 yield event(head | {"choices": [self.choice(update)]})
@@ -52,7 +56,7 @@ class TextReply:
         except ApiError as error:  # too late for a status: the 200 has gone
             yield event(error.body())
         except StopAsyncIteration:
-            if wants_usage:
+            if self.wants_usage:
                 yield event(head | {"choices": [], "usage": self.usage(results)})
             yield "data: [DONE]\n\n"
 

@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from typing import Any
 
 IMPORTS = ast.Import, ast.ImportFrom
-DEFINITIONS = ast.FunctionDef, ast.ClassDef
+FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef
+DEFINITIONS = *FUNCTIONS, ast.ClassDef
 
 
 @dataclass(frozen=True)
 class Definition:
     file: str  # a notebook's cell has a file name too
-    node: ast.FunctionDef | ast.ClassDef
+    node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
     cell: list[ast.stmt]
     namespace: dict[str, Any]
 
@@ -60,9 +61,9 @@ def is_stub(thing: Any, solution: Any = None) -> bool:
     """
     if (found := definition(thing)) is None:
         return False
-    if isinstance(found.node, ast.FunctionDef):
+    if isinstance(found.node, FUNCTIONS):
         return _only_raises(found.node.body)
-    methods = [node for node in found.node.body if isinstance(node, ast.FunctionDef)]
+    methods = [node for node in found.node.body if isinstance(node, FUNCTIONS)]
     return any(_only_raises(m.body) for m in methods if not solution or hasattr(solution, m.name))
 
 

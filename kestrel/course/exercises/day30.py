@@ -6,7 +6,18 @@ from itertools import islice
 from typing import Any
 
 from kestrel.base.rounding import cdiv
-from kestrel.course.checking.exercise import Exercise, Wrong, attempt, brief, call_text, number
+from kestrel.course.checking.exercise import (
+    Exercise,
+    Heavy,
+    Wrong,
+    attempt,
+    brief,
+    call_text,
+    number,
+)
+from kestrel.course.exercises.capstone import CAPSTONE
+from kestrel.course.exercises.streaming import check_events, check_words
+from kestrel.serve.replies import ChatReply
 
 FOLDER = "kv"
 CROWDS = [(1, 0, 32), (1, 0, 33), (2, 0, 32), (2, 16, 32), (2, 20, 40), (6, 100, 250), (70, 48, 64)]
@@ -99,6 +110,26 @@ EXERCISES = [
         ),
     ),
     Exercise(
+        name="chat_words",
+        solution=ChatReply.words,
+        check=check_words,
+        fit=lambda function: {"chat_reply.words": function},
+        hints=("There are two choices to make: the outer key, and whether the role is there.",),
+    ),
+    Exercise(
+        name="stream_events",
+        solution=ChatReply.events,
+        check=check_events,
+        fit=lambda function: {"chat_reply.events": function},
+        hints=(
+            "Write a small function that turns a dictionary into the text of one event.",
+            "`async for update in rest:` reads the others. The first needs the same treatment.",
+            "Keep each `update.result` that is not None, under its `update.index`. Put the loop "
+            "in a `try`, and the ending where it runs only if nothing was raised.",
+        ),
+    ),
+    Heavy("day30", "chat_route"),
+    Exercise(
         name="chance_of_a_slow_call",
         solution=0.26,
         check=number(
@@ -123,4 +154,5 @@ EXERCISES = [
             '`*events, held = (held + piece).split(b"\\n\\n")`. `json.loads` accepts bytes.',
         ),
     ),
+    CAPSTONE,
 ]

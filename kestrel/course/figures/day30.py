@@ -104,7 +104,7 @@ def rounds(turns: Sequence[Round], restart: int, control: Round) -> Picture:
 def under_load(rates: Sequence[float], waits: np.ndarray, hit_rate: float, limit: float) -> Picture:
     """`waits` is [rates, 2]: the median, and the 99th percentile."""
     title = f"With {hit_rate:.0%} of requests hitting, the limit is {limit:.1f} requests a second"
-    alt = "First-token time against load. The p99 is far above the median, and both end in a wall."
+    alt = "First-token time against load. The p99 is far above the median, and both shoot up."
     with Plot(
         title, x="requests a second", y="seconds to first token (simulated)", alt=alt
     ) as plot:
@@ -145,3 +145,51 @@ def recorded_peers() -> Picture:
     header, *rows = csv.reader(lines, delimiter="\t")
     print(textwrap.fill(about, 88))
     return table(header, rows)
+
+
+def event_stream() -> Picture:
+    alt = "Three updates from the engine become three events, then usage, and then DONE."
+    d = Drawing(232, "Each update leaves as one event, the moment that it comes", alt)
+    d.text(100, 10, "from the engine", bold=True)
+    d.text(460, 10, "to the client (shortened)", bold=True)
+    rows = [
+        ('"The", first', '"delta": {"role": "assistant", "content": "The"}'),
+        ('" sky"', '"delta": {"content": " sky"}'),
+        ('".", with a result', '"delta": {"content": "."}, "finish_reason": "stop"'),
+        ("", '"choices": [], "usage": {...}   (if asked for)'),
+        ("", "[DONE]"),
+    ]
+    for row, (news, sent) in enumerate(rows):
+        y = 28 + 41 * row
+        if news:
+            d.box(2, y, 196, 32, news, OURS, size=13)
+            d.arrow((202, y + 16), (238, y + 16))
+        d.box(242, y, 436, 32, sent, YOURS, size=13, mono=True, dashed=row == 3)
+    d.text(100, 187, "no more updates", size=13)
+    return d
+
+
+def whose_code() -> Picture:
+    alt = "The path of a request. Eight stages are the reader's, and they stand on Kestrel's tools."
+    d = Drawing(206, "The path of a request, and who wrote each stage", alt)
+    stages = [
+        "route\nday 30", "scheduler, pool\ndays 20, 22", "cache, store\ndays 24 to 28",
+        "step loop\nday 22", "batch\ndays 19, 21", "forward pass\nday 18",
+        "kernels\ndays 10, 11, 21", "sampler\nday 23",
+    ]  # fmt: skip
+    for i, stage in enumerate(stages):
+        x, y = 2 + i % 4 * 175, 4 + i // 4 * 70
+        d.box(x, y, 151, 48, stage, YOURS, size=13)
+        if i % 4 < 3:
+            d.arrow((x + 153, y + 24), (x + 173, y + 24))
+    d.arrow((602, 54), (602, 63), (77, 63), (77, 73))
+    tools = [
+        "tokenizer,\ntext",
+        "file\nreading",
+        "input\nchecks",
+        "vector\nprimitives",
+        "threads,\nHTTP",
+    ]
+    d.row(2, 134, 128, 42, tools, OURS, gap=9)
+    d.legend(2, 196, {"yours": YOURS, "still ours": OURS})
+    return d

@@ -14,6 +14,8 @@ from unittest.mock import Mock
 
 from IPython.core.inputtransformer2 import TransformerManager
 
+from kestrel.course.checking.extract import DEFINITIONS, IMPORTS
+
 CHECK = re.compile(r"""^[^#\n]*?\btoday\.check\(\s*["'](\w+)["']""", re.M)
 
 
@@ -90,4 +92,4 @@ def _run_preamble(cell: Cell, file: str, namespace: dict[str, Any]) -> None:
 def _is_preamble(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Assign):  # a constant, such as TILE = 32
         return not any(isinstance(node, ast.Call) for node in ast.walk(statement))
-    return isinstance(statement, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef)
+    return isinstance(statement, (*IMPORTS, *DEFINITIONS))

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from kestrel import LLM
     from kestrel.serve import Server
 
-ROUTES = "api."
+ROUTES = "api.", "chat_reply."
 
 
 def my_engine(*names: str, **options: Any) -> "LLM":
@@ -18,7 +18,17 @@ def my_engine(*names: str, **options: Any) -> "LLM":
 
     It prints which parts are whose. `options` are `LLM`'s. Kernels of yours go into the `cpu` set.
     """
-    from kestrel import LLM, Parts
+    from kestrel import LLM
+
+    arguments, said = my_arguments(*names, **options)
+    llm = LLM(**arguments)
+    print(said)
+    return llm
+
+
+def my_arguments(*names: str, **options: Any) -> tuple[dict[str, Any], str]:
+    """All of `LLM`'s arguments for `my_engine`, and the line that says which parts are whose."""
+    from kestrel import Parts
 
     parts = [part for part in saved_parts(names) if not _at(part, ROUTES)]
     idle = {part.name: why for part in parts if (why := _why_idle(part, options))}
@@ -28,13 +38,12 @@ def my_engine(*names: str, **options: Any) -> "LLM":
         options["kernels"] = kernel_set(seams, saved.digest(b"".join(shaping)), options)
     if "eviction" in seams:
         options.setdefault("eviction", seams["eviction"])
-    llm = LLM(**options, parts=Parts(**parts_for(seams)))
     yours = [part.name for part in parts if part.name not in idle]
     missing = [name for name in names if name not in yours and name not in idle]
     ours = f" Ours will stand in for {', '.join(missing)}." if missing else ""
     resting = "".join(f" {name} does not run: {why}." for name, why in idle.items())
-    print(f"Your parts: {', '.join(yours) or 'none yet'}.{ours}{resting}")
-    return llm
+    said = f"Your parts: {', '.join(yours) or 'none yet'}.{ours}{resting}"
+    return options | {"parts": Parts(**parts_for(seams))}, said
 
 
 def my_server(llm: "LLM", **settings: Any) -> "Server":
@@ -45,6 +54,7 @@ def my_server(llm: "LLM", **settings: Any) -> "Server":
     parts = [part for part in saved_parts(exercises_of(30).keys()) if _at(part, ROUTES)]
     seams = {seam: x for part in parts for seam, x in part.seams.items()}
     print(f"Your route: {', '.join(part.name for part in parts) or 'none yet'}.")
+    seams["api.chat_reply"] = subclass("chat_reply", seams)
     return Server(llm, api=subclass("api", seams), **settings)
 
 

@@ -15,10 +15,12 @@ OWNERS = {
     "runner": "kestrel.engine.runner:Runner",
     "scheduler": "kestrel.engine.scheduler:Scheduler",
     "engine": "kestrel.engine.engine:Engine",
+    "sampler": "kestrel.course.reader.sampling:Sampling",
     "tree": "kestrel.cache.tree:PrefixTree",
     "cache": "kestrel.cache.prefix:PrefixCache",
     "tiered_cache": "kestrel.cache.tiered:TieredCache",
     "api": "kestrel.serve.app:Api",
+    "chat_reply": "kestrel.serve.replies:ChatReply",
 }
 SHAPE_KV = "kernels.", "model.", "runner."  # a part at one of these seams decides a block's bits
 
@@ -41,8 +43,11 @@ def parts_for(seams: dict[str, Any]) -> dict[str, Any]:
     if of_owner("tree", seams):
         seams = seams | {"cache.new_tree": subclass("tree", seams)}
     fields = {seam: part for seam, part in seams.items() if "." not in seam and seam != "eviction"}
-    owners = [o for o in OWNERS if o not in ("tree", "api") and of_owner(o, seams)]
-    return fields | {owner: subclass(owner, seams) for owner in owners}
+    owners = [o for o in OWNERS if o not in ("tree", "api", "chat_reply") and of_owner(o, seams)]
+    fields |= {owner: subclass(owner, seams) for owner in owners}
+    if "sampler" in owners:  # `Parts` takes a sampler, not a class of them
+        fields["sampler"] = fields["sampler"]()
+    return fields
 
 
 def kernel_set(seams: dict[str, Any], digest: str, options: dict[str, Any]) -> Any:
