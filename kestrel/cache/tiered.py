@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -13,11 +13,13 @@ from kestrel.cache.eviction import Policy
 from kestrel.cache.fingerprint import Fingerprints
 from kestrel.cache.prefetch import Place, Prefetcher
 from kestrel.cache.prefix import PrefixCache
-from kestrel.cache.store import Store
 from kestrel.cache.tree import Entry
 from kestrel.cache.writer import Writer
 from kestrel.engine.pool import BlockPool
 from kestrel.engine.request import Request
+
+if TYPE_CHECKING:  # its module imports the file format's libraries
+    from kestrel.cache.store import Store
 
 IN_FLIGHT_BYTES = 256 << 20  # of copies that wait for a slow disk
 
@@ -34,17 +36,19 @@ class Memory(Protocol):
 class TieredCache(PrefixCache):
     """The writer gets copies, so a block may be evicted and reused while its file is written."""
 
+    new_writer = Writer
+
     def __init__(
         self,
         pool: BlockPool,
         policy: Policy,
         identity: object,
         fingerprints: Fingerprints,
-        store: Store,
+        store: "Store",
         memory: Memory,
     ) -> None:
         super().__init__(pool, policy, identity, fingerprints)
-        self.store, self.memory, self.writer = store, memory, Writer()
+        self.store, self.memory, self.writer = store, memory, self.new_writer()
         self.unsaved: deque[Entry] = deque(maxlen=pool.num_blocks)  # not yet copied
         self.max_jobs = max(2, min(4096, IN_FLIGHT_BYTES // memory.block_bytes))
         self.prefetcher = Prefetcher(memory.block_bytes)
@@ -56,17 +60,12 @@ class TieredCache(PrefixCache):
 
     def ready(self, request: Request) -> bool:
         wanted = self.reusable(request)[len(self.lookup(request)) :]
-        return not wanted or self.prefetcher.has_tried(request, wanted, self._load)
+        return not wanted or self.prefetcher.has_tried(request, wanted, self.read_block)
 
     def claim(self, request: Request) -> None:
         """After the blocks in memory, go on with those from disk."""
         super().claim(request)
-        pinned = self.pinned[request]
-        for fingerprint in self.reusable(request)[len(pinned) :]:
-            if (block := self._from_disk(fingerprint, request)) is None:
-                break
-            self.lend(self.tree.add(fingerprint, pinned[-1] if pinned else None, block), request)
-            self.counts["disk_hit_blocks"] += 1
+        self.restore_prefix(request)
         self._drop_fetch(request)
         self._mark_used(request)
 
@@ -89,7 +88,7 @@ class TieredCache(PrefixCache):
 
     def publish(self, request: Request) -> None:
         super().publish(request)
-        self._hand_over()
+        self.save_blocks()
 
     def release(self, request: Request) -> None:
         self._mark_used(request)
@@ -98,7 +97,7 @@ class TieredCache(PrefixCache):
     def flush(self) -> None:
         self.writer.jobs.join()
         while self.unsaved:
-            self._hand_over()
+            self.save_blocks()
             self.writer.jobs.join()
 
     def close(self) -> None:
@@ -116,32 +115,29 @@ class TieredCache(PrefixCache):
     def stats(self) -> dict[str, int]:
         return super().stats() | {"disk_errors": self.writer.errors}
 
-    def _from_disk(self, fingerprint: bytes, request: Request) -> int | None:
+    def add(self, fingerprint: bytes, parent: Entry | None, block: int) -> Entry:
+        entry = super().add(fingerprint, parent, block)
+        self.unsaved.append(entry)
+        return entry
+
+    def restore_prefix(self, request: Request) -> None:
+        """Lend the request the store's blocks that follow its own, up to the first miss."""
+        pinned = self.pinned[request]
+        for fingerprint in self.reusable(request)[len(pinned) :]:
+            if (block := self.from_disk(fingerprint, request)) is None:
+                break
+            self.lend(self.tree.add(fingerprint, pinned[-1] if pinned else None, block), request)
+            self.counts["disk_hit_blocks"] += 1
+
+    def from_disk(self, fingerprint: bytes, request: Request) -> int | None:
         """The block that was fetched ahead. If there is none, the engine has to wait for a read."""
         fetch = self.prefetcher.fetches.get(request)
         if fetch and (fingerprint in fetch.blocks or fingerprint == fetch.missing):
             return fetch.blocks.pop(fingerprint, None)
-        return None if (data := self._load(fingerprint)) is None else self._place(data)
+        return None if (data := self.read_block(fingerprint)) is None else self.place_block(data)
 
-    def _place(self, data: np.ndarray) -> int:
-        if not self.pool.free:
-            self.evict()
-        self.memory.fill_block(block := self.pool.allocate(), data)
-        return block
-
-    @contextmanager
-    def _placing(self) -> Iterator[Place]:
-        """Make room for fetched blocks, but not at the cost of the blocks that they follow."""
-        hits = [self.lookup(request) for request in self.prefetcher.fetches]
-        spared = len({entry for chain in hits for entry in chain if not entry.users})
-        with self.tree.sparing([chain[-1] for chain in hits if chain]):
-            yield lambda kv: self._place(kv) if self.pool.free or self.tree.idle > spared else None
-
-    def _drop_fetch(self, request: Request) -> None:
-        for block in self.prefetcher.drop(request):
-            self.pool.release(block)
-
-    def _load(self, fingerprint: bytes) -> np.ndarray | None:
+    def read_block(self, fingerprint: bytes) -> np.ndarray | None:
+        """A block's bytes from the store. Whatever goes wrong is counted, and is a miss."""
         try:
             data = self.store.load(fingerprint)
             if data is not None and data.nbytes != self.memory.block_bytes:
@@ -151,32 +147,50 @@ class TieredCache(PrefixCache):
             return None
         return data
 
-    def add(self, fingerprint: bytes, parent: Entry | None, block: int) -> Entry:
-        entry = super().add(fingerprint, parent, block)
-        self.unsaved.append(entry)
-        return entry
+    def place_block(self, data: np.ndarray) -> int:
+        """Put a block's bytes in the pool, and return the number of the block that has them."""
+        if not self.pool.free:
+            self.evict()
+        self.memory.fill_block(block := self.pool.allocate(), data)
+        return block
 
-    def _hand_over(self) -> None:
+    def save_blocks(self) -> None:
         """Copy blocks for the writer while it keeps up. The rest wait in the pool, at no cost."""
+
+        def write(entry: Entry, copy: Callable[[], np.ndarray]) -> None:  # on the writer's thread
+            parent = entry.parent.fingerprint if entry.parent else None
+            self.counts["disk_saved_blocks"] += self.store.save(entry.fingerprint, parent, copy())
+
         while self.unsaved and self.writer.jobs.qsize() < self.max_jobs:
             entry = self.unsaved.popleft()
             if not entry.evicted:
-                self.writer.jobs.put(
-                    partial(self._save, entry, self.memory.copy_block(entry.block))
+                self.writer.jobs.put(partial(write, entry, self.memory.copy_block(entry.block)))
+
+    @contextmanager
+    def _placing(self) -> Iterator[Place]:
+        """Make room for fetched blocks, but not at the cost of the blocks that they follow."""
+        hits = [self.lookup(request) for request in self.prefetcher.fetches]
+        spared = len({entry for chain in hits for entry in chain if not entry.users})
+        with self.tree.sparing([chain[-1] for chain in hits if chain]):
+            yield (
+                lambda kv: (
+                    self.place_block(kv) if self.pool.free or self.tree.idle > spared else None
                 )
+            )
+
+    def _drop_fetch(self, request: Request) -> None:
+        for block in self.prefetcher.drop(request):
+            self.pool.release(block)
 
     def _mark_used(self, request: Request) -> None:
         if (chain := self.pinned.get(request)) and self.writer.jobs.qsize() < 2 * self.max_jobs:
             self.writer.jobs.put(partial(self._touch, list(chain)))
 
-    # These two run on the writer's thread.
-
-    def _save(self, entry: Entry, copy: Callable[[], np.ndarray]) -> None:
-        parent = entry.parent.fingerprint if entry.parent else None
-        self.counts["disk_saved_blocks"] += self.store.save(entry.fingerprint, parent, copy())
-
     def _touch(self, chain: list[Entry]) -> None:
-        """A block in use that the disk has lost, or never got, is given another try."""
+        """A block in use that the disk has lost, or never got, is given another try.
+
+        This runs on the writer's thread.
+        """
         present = self.store.touch([entry.fingerprint for entry in chain])
         waiting = set(self.unsaved.copy())
         self.unsaved.extendleft(e for e in reversed(chain[present:]) if e not in waiting)
