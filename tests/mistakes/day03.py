@@ -1,3 +1,11 @@
+from kestrel.lessons.locality.geometry import Level
+from kestrel.lessons.locality.simulator import SimulatedCache
+
+
+def asks_ours(addresses, sets, ways):
+    return SimulatedCache(Level("mine", 64 * sets * ways, ways)).access(addresses).tolist()
+
+
 def level(line=64, refresh=True, one_list=False):
     def missed(addresses, sets, ways):
         cache, found = [[]] * sets if one_list else [[] for _ in range(sets)], []
@@ -16,6 +24,7 @@ MISTAKES = {
         (level(line=1), "share a line"),
         (level(one_list=True), "list of its own"),
         (level(refresh=False), "most recently used"),
+        (asks_ours, "Write your own"),
     ],
     "amat_nanoseconds": [(26.4, "25% of that 10%"), (3.8, "look in L1")],
     "thrash": [

@@ -6,6 +6,11 @@ def old_speed(fields, dt):
     fields[5] -= 9.8 * dt
 
 
+def ignores_dt(fields, dt):
+    fields[5] -= 4.9
+    fields[2] += fields[5] / 2
+
+
 def as_if_aos(fields, dt):
     fields[:, 5] -= 9.8 * dt
     fields[:, 2] += fields[:, 5] * dt
@@ -25,6 +30,7 @@ MISTAKES = {
     ],
     "fall_soa": [
         (old_speed, "old speed"),
+        (ignores_dt, "dt = 0.25"),
         (as_if_aos, "field comes first"),
         (every_field, "24 lines, not 8"),
     ],

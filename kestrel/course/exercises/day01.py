@@ -16,12 +16,14 @@ def measure_bandwidth(
     return data.nbytes / timed(lambda: read(data), repeats=5, clock=clock).median
 
 
-def _on_a_pretend_machine(measure: Any, data: np.ndarray, costs: list[float]) -> tuple[float, int]:
-    """Read number i takes costs[i] seconds, and later ones take 2. Only reads move the clock."""
+def _on_a_pretend_machine(
+    measure: Any, data: np.ndarray, costs: Sequence[float], later: float = 2
+) -> tuple[float, int]:
+    """Read number i takes costs[i] seconds, and the rest `later`. Only reads move the clock."""
     spent: list[float] = []
 
     def read(_: np.ndarray) -> int:
-        spent.append(costs[len(spent)] if len(spent) < len(costs) else 2.0)
+        spent.append(costs[len(spent)] if len(spent) < len(costs) else later)
         return 0
 
     found = measure(read, data, lambda: 1000 + sum(spent))
@@ -42,15 +44,26 @@ def _check_bandwidth(measure: Any) -> str:
             "One slow run moves a mean.",
         ),
         (np.ones(100), [60, 30, 2], "reads take 60, 30, 2, 2, 2... s", "One run is not enough."),
+        (np.ones(100), [60, 2, 1], "reads take 60, 2, 1, 2, 2... s", "Take the middle time."),
     ]
     for data, costs, story, advice in cases:
-        found, reads = _on_a_pretend_machine(measure, data, list(map(float, costs)))
+        found, reads = _on_a_pretend_machine(measure, data, costs)
         if not math.isclose(found, data.nbytes / 2):
             raise Wrong(
                 f"With {data.nbytes} bytes of {data.dtype}, on a pretend machine where {story}, "
                 f"it gave {found:.4g} bytes a second, not {data.nbytes / 2:g}. {advice}"
             )
-    return f"It took {reads} reads, and neither a slow start nor an interruption fooled it."
+    data = np.ones(100)
+    if not math.isclose(found := _on_a_pretend_machine(measure, data, [], later=5)[0], 160):
+        raise Wrong(
+            f"With 800 bytes, on a pretend machine where every read takes 5 s, it gave {found:.4g} "
+            "bytes a second, not 160. Time `read(data)` with the `clock`."
+        )
+    rising = [2 + k / 64 for k in range(2000)]
+    slow, quick = (_on_a_pretend_machine(measure, data, [first, *rising])[0] for first in (60, 1))
+    if not math.isclose(slow, quick):
+        raise Wrong("Its result changes when only the first read's time does. Do not count it.")
+    return f"It took {reads} reads. Neither a slow start nor one unusual run changed its result."
 
 
 def find_edges(sizes: Sequence[int], latencies: Sequence[float]) -> list[int]:
@@ -65,9 +78,10 @@ def find_edges(sizes: Sequence[int], latencies: Sequence[float]) -> list[int]:
 
 def _check_edges(find: Any) -> str:
     ladders: list[list[float]] = [[1, 1], [1, 4], [1, 1.2, 4], [4, 1], [1, 2, 4, 4]]
+    ladders += [[2, 3], [10, 14], [10, 14, 19, 30]]
     ladders.append([1, 1, 3, 3.3, 3, 9, 40, 90, 95])
     cases = [([16 << i for i in range(len(ladder))], ladder) for ladder in ladders]
-    hint = "An edge is the last size before a climb, and a climb may take several steps."
+    hint = "A rise is 1.5 times or more. An edge is the last size before a run of rises."
     return f"Right on all {agrees(find, find_edges, cases, hint)} ladders. Now try it on your own."
 
 
@@ -90,7 +104,7 @@ EXERCISES = [
             5,
             {
                 10: "Each weight is two bytes.",
-                0.2: "That is the seconds per token. Turn it over.",
+                0.2: "That is the seconds per token. Divide 1 by it.",
                 125: "That is the limit set by arithmetic. Is memory's limit lower?",
             },
             "How many bytes does one token read, and how long does that take?",

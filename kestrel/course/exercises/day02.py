@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kestrel.course.checking.exercise import Exercise, agrees, number
+from kestrel.course.checking.exercise import Exercise, Wrong, agrees, number
 from kestrel.lessons.locality.lines import count_lines
 
 
@@ -50,7 +50,13 @@ def _check_strides(function: Any) -> str:
 
     cases = [((5,), 4), ((3, 5), 4), ((2, 3, 5), 8), ((3, 7, 16, 64), 2)]
     hint = "A step along an axis skips, in bytes, one whole copy of the axes to its right."
-    return f"The same as NumPy's for all {agrees(function, numpys, cases, hint)} shapes."
+    count = agrees(function, numpys, cases, hint)
+    vast = (2, 1 << 27, 1 << 27), 8  # 256 PiB
+    try:
+        agrees(function, row_major_strides, [vast], hint)
+    except Wrong as wrong:
+        raise Wrong(f"{wrong}\nNo machine can hold this array. Use arithmetic alone.") from wrong
+    return f"The same as NumPy's for {count} shapes, and right for one too large to make."
 
 
 EXERCISES = [
@@ -58,6 +64,7 @@ EXERCISES = [
         name="lines_touched",
         solution=lines_touched,
         check=_check_lines,
+        ours=(count_lines,),
         hints=(
             "Element `i` starts at `start + i * stride`. Gather line numbers in a `set`.",
             "An element covers the lines from `address // 64` to `(address + itemsize - 1) // 64`.",

@@ -16,7 +16,7 @@ from kestrel.course.checking.exercise import (
 )
 from kestrel.lessons.locality.geometry import Level
 from kestrel.lessons.locality.lines import LINE
-from kestrel.lessons.locality.simulator import SimulatedCache
+from kestrel.lessons.locality.simulator import SimulatedCache, look_up, simulate
 
 
 def cache_level(addresses: Sequence[int], sets: int, ways: int) -> list[bool]:
@@ -75,6 +75,7 @@ EXERCISES = [
         name="cache_level",
         solution=cache_level,
         check=_check_level,
+        ours=(SimulatedCache, look_up, simulate),
         hints=(
             "Keep a list of line numbers for each set: `[[] for _ in range(sets)]`.",
             "Keep each list in order of use. On a hit, take the line out and append it again.",

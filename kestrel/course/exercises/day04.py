@@ -47,7 +47,7 @@ EXERCISES = [
             {
                 32: "That counts the whole record. Are all four of its lines fetched?",
                 16: "The two fields are side by side, so they share a line.",
-                0.125: "That is the useful share. Turn it over.",
+                0.125: "That is the useful share. Divide 1 by it.",
             },
             "How many lines does the loop touch in each record, and how many bytes does it use?",
         ),

@@ -23,7 +23,10 @@ def _check_one(said: str, rows: Any, shape: tuple[int, int], line: int) -> None:
         raise Wrong(f"{said} should give an int64 array of shape {shape}. Slice the padding off.")
     if rows.any():
         raise Wrong(f"{said} gave counters that do not start at zero.")
-    lines = [set(row) for row in addresses_of(rows, rows.ctypes.data) // line]
+    addresses = addresses_of(rows, rows.ctypes.data)
+    if not rows.flags.writeable or len(set(addresses[0])) < shape[1]:
+        raise Wrong(f"{said}: each counter needs 8 bytes of its own, which a thread can write.")
+    lines = [set(row) for row in addresses // line]
     for a, b in combinations(range(len(rows)), 2):
         if lines[a] & lines[b]:
             near = rows.strides[0] < round_up(8 * shape[1], line)
@@ -53,10 +56,9 @@ EXERCISES = [
         check=_check_counters,
         hints=(
             "Make the rows wider than they need be, and return `wide[:, :counters]`.",
-            "NumPy may start an array in the middle of a line. One cure is a whole spare line "
-            "after each row.",
-            "The tighter cure: allocate a line too much, and skip `-memory.ctypes.data % line` "
-            "bytes.",
+            "A row's width in memory must be a whole number of lines: `line // 8` counters each.",
+            "Make a flat array one line too long, and slice it from a line's edge. The skip is in "
+            "bytes, and an index counts elements of 8 bytes. Then `reshape`.",
         ),
     ),
     Exercise(

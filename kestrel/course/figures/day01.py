@@ -1,13 +1,16 @@
 """The memory wall."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
-from kestrel.base.machine import Machine, in_bytes
+from kestrel.base.machine import CacheLevel, Machine, in_bytes, this_machine
 from kestrel.course.display.drawing import Drawing
 from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND
 from kestrel.course.display.picture import Picture
 from kestrel.course.display.plots import Plot, bars, log_scale, mark_caches
 from kestrel.course.display.stepper import stepper
+from kestrel.course.labs.recorded import recorded
 
 
 def two_trails() -> Picture:
@@ -51,9 +54,12 @@ def hierarchy(machine: Machine) -> Picture:
     return d
 
 
-def ladder(sizes: Sequence[int], seconds: Sequence[float], machine: Machine) -> Picture:
-    title = "A read gets slower each time the trail outgrows a cache"
-    alt = "Time per read against the trail's size. It climbs in steps near the caches' sizes."
+def ladder(
+    sizes: Sequence[int], seconds: Sequence[float], machine: Machine, where: str = "On this machine"
+) -> Picture:
+    ratio = seconds[-1] / seconds[0]
+    title = f"{where}: the last point is {ratio:.0f} times as slow as the first"
+    alt = "Time per read against the trail's size, with a dashed line at each cache's size."
     with Plot(title, x="size of the trail", y="nanoseconds per read (measured)", alt=alt) as plot:
         plot.axes.plot(sizes, [s * 1e9 for s in seconds], "o-")
         log_scale(plot.axes.xaxis, sizes=True)
@@ -61,6 +67,24 @@ def ladder(sizes: Sequence[int], seconds: Sequence[float], machine: Machine) -> 
         plot.axes.set_ylim(top=max(seconds) * 2.5e9)
         mark_caches(plot.axes, machine)
     return plot
+
+
+def measure_ladder() -> dict[str, Any]:
+    from kestrel.lessons.measure.latency import make_trail, seconds_per_read
+
+    sizes = [1 << power for power in range(12, 29)]
+    return {
+        "sizes": sizes,
+        "seconds": [seconds_per_read(make_trail(size)) for size in sizes],
+        "caches": [(cache.name, cache.size) for cache in this_machine().caches],
+    }
+
+
+def recorded_ladder() -> Picture:
+    run, name = recorded("day01_ladder")
+    caches = tuple(CacheLevel(level, size, None) for level, size in run["caches"])
+    machine = replace(this_machine(), caches=caches)
+    return ladder(run["sizes"], run["seconds"], machine, f"Recorded on {name}")
 
 
 def overlap() -> Picture:
@@ -97,9 +121,9 @@ def overlap() -> Picture:
 
 
 def walkers(rates: Mapping[int, float], line_bytes: int) -> Picture:
-    title = "More walkers fetch more bytes, until the core can track no more reads"
-    alt = "Gigabytes a second against walkers. It doubles with the walkers, then levels off."
     counts, speeds = list(rates), [rate * line_bytes / 1e9 for rate in rates.values()]
+    title = f"With more walkers, one core fetches up to {max(speeds) / speeds[0]:.0f} times as fast"
+    alt = "Gigabytes a second against walkers, beside a line that doubles with the walkers."
     with Plot(title, x="walkers on one core", y="GB/s of lines fetched", alt=alt, height=3) as plot:
         ideal = [speeds[0] * count for count in counts]
         plot.axes.plot(counts, ideal, "--", color=PLAIN, label="if waiting overlapped perfectly")

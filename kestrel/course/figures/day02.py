@@ -44,7 +44,7 @@ def memory_lines(d: Drawing, labels: Sequence[object], wanted: np.ndarray, per_l
 def an_eighth(seconds: Mapping[str, float]) -> Picture:
     whole, part = seconds.values()
     title = f"An eighth of the additions took {part / whole:.0%} of the time"
-    alt = "Two bars of time. The second is much more than an eighth of the first."
+    alt = f"Two bars of time. {title}."
     with Plot(title, x="milliseconds (measured)", y="", alt=alt, height=1.7) as plot:
         bars(plot.axes, {name: s * 1e3 for name, s in seconds.items()}, OURS, "{:.1f}")
     return plot
@@ -79,8 +79,12 @@ def a_walk(addresses: np.ndarray) -> Picture:
 
 
 def by_stride(strides: Sequence[int], lines: Sequence[int], seconds: Sequence[float]) -> Picture:
-    title = "The time follows the lines touched, not the additions done"
-    alt = "Against stride, additions fall at once. Lines and time stay level at first, then fall."
+    k = int(np.argmin(np.abs(np.array(strides) - LINE)))
+    title = (
+        f"At a stride of {strides[k]} bytes: 1/{strides[k] // strides[0]} of the additions, "
+        f"{lines[k] / lines[0]:.0%} of the lines, {seconds[k] / seconds[0]:.0%} of the time"
+    )
+    alt = f"Additions, lines and time against stride. {title}."
     y = "fraction of the first walk's"
     with Plot(title, x="stride, bytes", y=y, alt=alt, height=3.3) as plot:
         for values, style, colour, label in [
@@ -119,8 +123,8 @@ def four_walks() -> Picture:
 
 def by_run(seconds: Mapping[int, float]) -> Picture:
     times = [s * 1e9 for s in seconds.values()]
-    title = f"A line in a long run costs 1/{times[0] / times[-1]:.0f} as much as a line on its own"
-    alt = "Time per line falls as the runs of consecutive lines get longer, then levels off."
+    title = f"A line in the longest run costs {times[-1] / times[0]:.0%} as much as a line alone"
+    alt = f"Time per line against the length of a run of consecutive lines. {title}."
     x, y = "consecutive lines between jumps", "nanoseconds per line (measured)"
     with Plot(title, x=x, y=y, alt=alt, height=3) as plot:
         plot.axes.plot(list(seconds), times, "o-")

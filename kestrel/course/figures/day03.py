@@ -1,6 +1,8 @@
 """A cache in software."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +13,12 @@ from kestrel.course.display.picture import Picture
 from kestrel.course.display.plots import Plot
 from kestrel.course.display.stepper import stepper
 from kestrel.course.figures.day02 import counted_and_timed
+from kestrel.course.labs.recorded import recorded
 from kestrel.lessons.locality.geometry import L1, Level
-from kestrel.lessons.locality.simulator import EMPTY, SimulatedCache
+from kestrel.lessons.locality.lines import addresses_of
+from kestrel.lessons.locality.simulator import EMPTY, SimulatedCache, simulate
 from kestrel.lessons.locality.tracing import Trace
+from kestrel.lessons.measure.timing import timed
 
 
 def access_picture(accesses: Trace, level: Level = L1, title: str = "") -> Picture:
@@ -115,10 +120,14 @@ def rows_and_columns(misses: Mapping[str, int], nanoseconds: Mapping[str, float]
     return counted_and_timed(title, misses, "L1 misses (simulated)", nanoseconds, "ns per element")
 
 
-def by_width(widths: Sequence[int], rates: Sequence[float], seconds: Sequence[float]) -> Picture:
-    title = (
-        f"A width of {widths[int(np.argmax(rates))]:,} misses every time, and its neighbours do not"
-    )
+def by_width(
+    widths: Sequence[int], rates: Sequence[float], seconds: Sequence[float],
+    where: str = "On this machine",
+) -> Picture:  # fmt: skip
+    worst = int(np.argmax(rates))
+    misses, time = (each[worst] / np.median(each) for each in (rates, seconds))
+    title = f"{where}: width {widths[worst]:,} has {misses:.0f} times the misses of the others, "
+    title += "but the cost is hidden" if time < 1.2 else f"and takes {time:.1f} times as long"
     alt = "Miss rate and time against the matrix's width. The miss rate has one sharp spike."
     with Plot(
         title, x="columns", y="L1 miss rate, % (simulated)", alt=alt, panels=2, height=2.8
@@ -132,13 +141,37 @@ def by_width(widths: Sequence[int], rates: Sequence[float], seconds: Sequence[fl
     return plot
 
 
+def measure_widths() -> dict[str, Any]:
+    import numba
+
+    @numba.njit
+    def down_columns(a: np.ndarray) -> np.float32:
+        total = np.float32(0)
+        for j in range(a.shape[1]):
+            for i in range(a.shape[0]):
+                total += a[i, j]
+        return total
+
+    matrices = [np.ones((256, width), np.float32) for width in range(976, 1073, 16)]
+    return {
+        "widths": [m.shape[1] for m in matrices],
+        "rates": [simulate(addresses_of(m).T)["L1"].miss_rate for m in matrices],
+        "seconds": [timed(partial(down_columns, m), repeats=9).median / m.size for m in matrices],
+    }
+
+
+def recorded_widths() -> Picture:
+    run, name = recorded("day03_widths")
+    return by_width(run["widths"], run["rates"], run["seconds"], f"Recorded on {name}")
+
+
 def average_time(
     rates: Sequence[float], seconds: Sequence[float], hit: float, penalty: float
 ) -> Picture:
     """`hit` and `penalty` are in seconds. The point nearest to 5% misses is picked out."""
     near = int(np.argmin(np.abs(np.array(rates) - 0.05)))
     title = f"With 95% hits, a read takes {seconds[near] / hit:.1f} times as long as a hit"
-    alt = "Time per read rises in a straight line with the miss rate, close to the formula's line."
+    alt = "Measured time per read against the miss rate, beside the formula's straight line."
     x, y = "L1 miss rate, % (simulated)", "nanoseconds per read"
     with Plot(title, x=x, y=y, alt=alt, height=3) as plot:
         percent, formula = 100 * np.array(rates), (hit + np.array(rates) * penalty) * 1e9

@@ -32,7 +32,9 @@ def layout(name: str, addresses: np.ndarray, wanted: np.ndarray) -> Picture:
 
 
 def by_size(sizes: Sequence[int], ratios: Sequence[float]) -> Picture:
-    title = f"SoA is {ratios[-1]:.1f} times as fast from memory, and {max(ratios):.1f} at best"
+    title = (
+        f"SoA is {ratios[-1]:.1f} times as fast at the largest size, and {max(ratios):.1f} at best"
+    )
     alt = "SoA's gain against the size of the data, beside a level line at three."
     x, y = "size of the particles", "AoS time / SoA time"
     with Plot(title, x=x, y=y, alt=alt, height=2.9) as plot:
@@ -56,7 +58,7 @@ def by_block(
     waste: Mapping[str, Sequence[float]],
     times: Mapping[str, Sequence[float]],
 ) -> Picture:
-    title = "No width is best for both loops"
+    title = "By the count, no width is best for both loops"
     alt = "As blocks widen, the falling loop fetches less, and the random visits fetch more."
     y = "bytes fetched per useful byte"
     with Plot(title, x="particles in a block", y=y, alt=alt, panels=2, height=3.2) as plot:

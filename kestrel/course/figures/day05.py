@@ -7,9 +7,10 @@ import numpy as np
 from kestrel.course.display.drawing import Drawing
 from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND, YOURS
 from kestrel.course.display.picture import Picture
-from kestrel.course.display.plots import Plot, log_scale
+from kestrel.course.display.plots import Plot, bars, log_scale
 from kestrel.course.display.stepper import stepper
 from kestrel.course.figures.day02 import counted_and_timed
+from kestrel.course.labs.recorded import recorded
 from kestrel.lessons.locality.sharing import hand_overs, taking_turns
 
 
@@ -50,14 +51,49 @@ def tug_of_war() -> Picture:
     return stepper(map(frame, range(6)))
 
 
-def by_gap(counts: Mapping[int, int], seconds: Mapping[int, float]) -> Picture:
+def by_gap(
+    counts: Mapping[int, int], seconds: Mapping[int, float], where: str = "On this machine"
+) -> Picture:
     ratio = seconds[min(seconds)] / seconds[max(seconds)]
-    title = f"Counters in one line take {ratio:.1f} times as long as counters far apart"
+    title = f"{where}: counters in one line take {ratio:.1f} times as long as counters far apart"
     return counted_and_timed(
         title, {f"{gap} bytes apart": n for gap, n in counts.items()},
         "hand-overs in 2,000 writes (simulated)",
         {f"{gap} bytes apart": s * 1e3 for gap, s in seconds.items()}, "milliseconds",
     )  # fmt: skip
+
+
+def measure_gaps() -> list[tuple[int, float]]:
+    from kestrel.lessons.locality.tally import tally_seconds
+
+    return [(gap, tally_seconds(threads=2, gap=gap)) for gap in (16, 32, 64, 128, 256)]
+
+
+def recorded_gaps() -> Picture:
+    run, name = recorded("day05_gaps")
+    counts = {gap: hand_overs(taking_turns([0, gap], writes=1000)) for gap, _ in run}
+    return by_gap(counts, dict(run), f"Recorded on {name}")
+
+
+def aligning() -> Picture:
+    """24 int64 values that start 16 bytes into a line, with two rows of eight cut from them."""
+    alt = "Two rows of eight counters share a line. Six elements further on, each has its own."
+    d = Drawing(226, "Skip to the edge of a line, and each row has a line to itself", alt)
+    for y, skip, story in [
+        (46, 0, "From the array's start, at 1,040:\nboth rows are in the second line"),
+        (136, 6, "After 48 bytes (6 elements), at 1,088:\nno line is shared"),
+    ]:
+        for k in range(24):
+            colour = {0: OURS, 1: YOURS}.get((k - skip) // 8, PLAIN)
+            d.box(60 + 20 * k, y, 20, 26, k, colour, size=11, fill=0.1 if colour == PLAIN else 0.4)
+        d.text(60 + 20 * skip + 4, y + 44, story, anchor="start", size=13)
+    for n in range(5):
+        d.text(20 + 160 * n, 8, f"{1024 + 64 * n:,}", size=12)
+        for top, bottom in [(18, 76), (124, 166)]:
+            d.line((20 + 160 * n, top), (20 + 160 * n, bottom), dashed=True)
+    d.text(100, 26, "one line: 64 bytes", size=12)
+    d.legend(20, 214, {"thread 0's row": OURS, "thread 1's row": YOURS, "not used": PLAIN})
+    return d
 
 
 def translation() -> Picture:
@@ -83,15 +119,16 @@ def reach(
     counts: Sequence[int],
     rates: Mapping[str, Sequence[float]],
     seconds: Mapping[str, Sequence[float]],
+    where: str = "On this machine",
 ) -> Picture:
     packed, spread = (np.array(times) for times in list(seconds.values())[:2])
-    title = f"Spread a page apart, lines take up to {max(spread / packed):.1f} times as long"
-    alt = "TLB misses and time against lines in the trail. Both rise first with a line to a page."
+    title = f"{where}: lines a page apart take up to {max(spread / packed):.1f} times as long"
+    alt = "TLB misses and time against lines in the trail. Only a line to a page misses early."
     y = "TLB misses per read (simulated)"
     with Plot(title, x="lines in the trail", y=y, alt=alt, panels=2, height=3.4) as plot:
         left, right = plot.panels
         for name, colour, style in zip(
-            rates, (SECOND, MISS, HIT), ("o-", "s-", "^--"), strict=True
+            rates, (SECOND, MISS, HIT), ("o-", "s-", "^--"), strict=False
         ):
             left.plot(counts, rates[name], style, color=colour, label=name)
             if name in seconds:
@@ -101,6 +138,14 @@ def reach(
         for axes in plot.panels:
             log_scale(axes.xaxis, 4)
         plot.figure.legend(loc="outside lower center", ncols=3)
+    return plot
+
+
+def huge_pages(nanoseconds: Mapping[str, float]) -> Picture:
+    *_, small, huge = nanoseconds.values()
+    title = f"On huge pages, the spread trail takes {huge / small:.0%} of its time on small pages"
+    with Plot(title, x="ns per read (measured)", y="", alt=f"{title}.", height=1.9) as plot:
+        bars(plot.axes, nanoseconds, [SECOND, MISS, HIT], "{:.1f}")
     return plot
 
 

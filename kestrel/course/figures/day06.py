@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import cycle
 
 from kestrel.course.display.drawing import Drawing
-from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SERIES
+from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND, SERIES
 from kestrel.course.display.picture import Picture
 from kestrel.course.display.plots import Plot, bars, log_scale
 from kestrel.course.figures.day02 import counted_and_timed
@@ -94,3 +94,22 @@ def steps(seconds: Mapping[str, float], floor: float) -> Picture:
     with Plot(title, x="milliseconds an image (measured)", y="", alt=alt, height=2.6) as plot:
         bars(plot.axes, times, [OURS] * len(seconds) + [PLAIN], "{:.1f}")
     return plot
+
+
+def game_loops() -> Picture:
+    alt = "A map, three times: walked along its rows, down its columns, and at a few towns."
+    d = Drawing(196, "The three loops of one turn, on a small map", alt)
+    towns = [(0, 4), (2, 1), (4, 5), (5, 2)]
+    for x, story in [
+        (50, "rain: every cell, along the rows\nHEIGHT and WATER"),
+        (274, "wind: every cell, down the columns\nWATER and HEAT"),
+        (498, "trade: only the towns, many times\nFOOD and GOLD"),
+    ]:
+        for i in range(6):
+            last = [FOCUS if (i, j) in towns else PLAIN for j in range(6)]
+            d.row(x, 4 + 22 * i, 22, 22, [""] * 6, last if x == 498 else SECOND)
+        d.text(x + 66, 164, story, size=13)
+    for k in range(6):
+        d.arrow((58, 15 + 22 * k), (174, 15 + 22 * k))
+        d.arrow((285 + 22 * k, 12), (285 + 22 * k, 128))
+    return d

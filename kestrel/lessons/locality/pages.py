@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from kestrel.base.rounding import round_up
+
 HUGE_PAGE = 2 << 20
 SETTING = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 
@@ -27,6 +29,14 @@ def fresh_pages(size: int, huge: bool = False) -> np.ndarray:
         memory.madvise(getattr(mmap, "MADV_HUGEPAGE" if huge else "MADV_NOHUGEPAGE"))
     whole = np.frombuffer(memory, np.uint8)
     return whole[-whole.ctypes.data % HUGE_PAGE :][:size]  # a huge page starts at a multiple
+
+
+def spaced_trail(lines: int, spacing: int, huge: bool = False) -> np.ndarray:
+    """Day 1's shuffled trail, with `lines` clues that lie `spacing` bytes apart."""
+    trail = fresh_pages(round_up(lines * spacing, HUGE_PAGE), huge).view(np.int64)
+    stops = spacing // 8 * np.random.default_rng(0).permutation(lines)
+    trail[stops] = np.roll(stops, -1)
+    return trail
 
 
 def huge_bytes(array: np.ndarray) -> int:

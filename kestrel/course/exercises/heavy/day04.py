@@ -20,8 +20,8 @@ def fall_soa(fields: np.ndarray, dt: float) -> None:
 
 
 def _check_fall(function: Any) -> str:
-    dt = np.float32(0.5)
-    for count in (6, 7, 64):
+    for count, step in [(6, 0.5), (7, 0.25), (64, 0.5)]:
+        dt = np.float32(step)
         fields = np.random.default_rng(0).random((6, count), np.float32)
         right, old_speed = fields.copy(), fields[Z] + fields[VZ] * dt
         right[VZ] -= 9.8 * dt
@@ -32,8 +32,9 @@ def _check_fall(function: Any) -> str:
         if not np.allclose(fields, right, atol=1e-5):
             field, i = np.argwhere(~np.isclose(fields, right, atol=1e-5))[0]
             raise Wrong(
-                f"With {count} particles, fields[{field}, {i}] became {fields[field, i]:.3f}, not "
-                f"{right[field, i]:.3f}. The field comes first. Work in place."
+                f"With {count} particles and dt = {dt}, fields[{field}, {i}] became "
+                f"{fields[field, i]:.3f}, not {right[field, i]:.3f}. "
+                "The field comes first. Work in place."
             )
     if (lines := count_lines(trace(function, fields, dt).addresses)) > 8:
         raise Wrong(f"Right, but 64 particles cost it {lines} lines, not 8. Touch only z and vz.")

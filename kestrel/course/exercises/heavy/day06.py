@@ -16,6 +16,7 @@ SMALL_CACHE = Level("L1", 8 << 10, ways=4)
 
 
 MOST_ACCESSES, MOST_MISSES = 50_000, 1200
+FEWEST_PER_PIXEL = 4  # read the image, store a working value, read it back, write the result
 
 
 def _check_blur(function: Any) -> str:
@@ -37,6 +38,11 @@ def _check_blur(function: Any) -> str:
     score = f"{counts.accesses:,} accesses and {counts.misses:,} misses"
     if counts.accesses > MOST_ACCESSES:
         raise Wrong(f"Right sums, in {score}. Algorithm first: {MOST_ACCESSES:,} accesses at most.")
+    if counts.accesses < FEWEST_PER_PIXEL * out.size:
+        raise Wrong(
+            "Right sums, but the working values are in an array or list of your own, where the "
+            "check cannot count them. Keep them in `scratch`."
+        )
     if counts.misses > MOST_MISSES:
         advice = f"Now the layout: {MOST_MISSES:,} misses at most. Does a loop go down a column?"
         raise Wrong(f"Right sums, in {score}. {advice}", access_picture(accesses, SMALL_CACHE))
