@@ -12,6 +12,7 @@ from kestrel import Parts, SamplingParams
 from kestrel.course import my_engine
 from kestrel.course.checking.exercise import exercises_of
 from kestrel.course.reader import saved
+from kestrel.course.reader.seams import parts_for
 from kestrel.engine.graphs import GraphRunner, pad_to_graph
 
 PROMPTS = [prompt(length, length) for length in (9, 21, 14)]
@@ -59,7 +60,7 @@ def test_a_sampler_that_scribbles_on_the_logits_spoils_no_logprob(make):
         logits /= params.temperature
         return logits.argmax()
 
-    llm = make(parts=Parts(**exercises_of(23)["draw_token"].fit(scribble)))
+    llm = make(parts=Parts(**parts_for(exercises_of(23)["draw_token"].fit(scribble))))
     hot = SamplingParams(max_tokens=6, temperature=2, logprobs=True, ignore_eos=True)
     first, second = llm.generate([PROMPTS[0]] * 2, [hot, greedy(6)])
     assert bits(first) == bits(second)

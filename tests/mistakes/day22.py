@@ -1,3 +1,6 @@
+from kestrel.course.labs.rehearsal import rehearse
+
+
 def planner(chunk=True, victim=-1, grow=True, eager=False, admit=True, preempt=True):
     def plan_step(scheduler):
         work, budget = [], scheduler.max_tokens
@@ -43,7 +46,189 @@ def static(replies, seats):
     return sum(max(replies[i : i + seats]) for i in range(0, len(replies), seats))
 
 
+def by_rehearsal(replies, seats):
+    return len(rehearse([(1, length) for length in replies], seats=seats))
+
+
+def recorder(slip):
+    def record_step(scheduler, work):
+        for request, count in work:
+            if slip == "early":
+                scheduler.cache.publish(request)
+            request.computed += request.pending if slip == "whole" else count
+            if slip not in ("early", "silent"):
+                scheduler.cache.publish(request)
+        if slip != "uncounted":
+            scheduler.count_step(work)
+
+    return record_step
+
+
+def grower(slip):
+    def grow_table(scheduler, request):
+        pool, table = scheduler.pool, request.block_table
+        missing = pool.blocks_for(len(request.tokens)) - len(table)
+        if slip != "partial" and missing > (pool.free if slip == "free" else scheduler.available):
+            return False
+        for _ in range(min(missing, 1) if slip == "one" else missing):
+            if not scheduler.available:
+                return False
+            if not pool.free or (slip == "eager" and scheduler.cache.idle):
+                scheduler.cache.evict()
+            table.insert(0 if slip == "front" else len(table), pool.allocate())
+        return True
+
+    return grow_table
+
+
+def remover(slip):
+    def remove_request(scheduler, request):
+        if request in scheduler.waiting:
+            del scheduler.waiting[request]
+            return
+        scheduler.running.remove(request)
+        if slip != "late":
+            scheduler.cache.release(request)
+        for block in request.block_table * (slip != "leak"):
+            scheduler.pool.release(block)
+        if slip == "late":
+            scheduler.cache.release(request)
+        request.block_table.clear()
+        request.computed *= slip == "computed"
+
+    return remove_request
+
+
+def to_the_back(scheduler, request):
+    scheduler.remove(request)
+    scheduler.add(request)
+    scheduler.count_preemption(request)
+
+
+def chooser(slip):
+    def next_to_start(scheduler):
+        room, seats = scheduler.available, scheduler.max_seqs - len(scheduler.running)
+        cache = scheduler.cache
+        for request in scheduler.waiting:
+            ready = cache.ready(request) if slip == "asks early" else None
+            need = scheduler.pool.blocks_for(len(request.tokens))
+            need -= cache.shared(request) * (slip != "unshared")
+            if need > room and slip == "overtakes":
+                continue
+            if not seats or need > room or cache.should_wait(request, scheduler.running):
+                return None
+            if ready or slip == "never asks" or cache.ready(request):
+                return request
+            room -= need * (slip != "room")
+            seats -= slip != "seat"
+        return None
+
+    return next_to_start
+
+
+def admitter(slip):
+    def admit_request(scheduler):
+        if (request := scheduler.next_to_start()) is None:
+            return False
+        del scheduler.waiting[next(iter(scheduler.waiting)) if slip == "first" else request]
+        scheduler.running.append(request)
+        if slip == "counts early":
+            scheduler.count_admission(request)
+        if slip != "no claim":
+            scheduler.cache.claim(request)
+        if slip != "counts early":
+            scheduler.count_admission(request)
+        return True
+
+    return admit_request
+
+
+def taker(slip):
+    def take_token(engine, request, token):
+        request.tokens.append(token)
+        if slip != "unprepared":
+            engine.scheduler.cache.prepare(request)
+        generated = len(request.tokens) - request.prompt_tokens * (slip != "prompt")
+        full = len(request.tokens) == engine.max_len and slip != "endless"
+        reason = "length" if generated >= request.params.max_tokens or full else None
+        if token in engine.eos_ids and not request.params.ignore_eos:
+            reason = "stop"
+        if reason and slip == "early":
+            return reason
+        return "stop" if request.reply and request.reply.add(token, bool(reason)) else reason
+
+    return take_token
+
+
+def stepper(slip):
+    def run_step(engine):
+        scheduler = engine.scheduler
+        work = (scheduler if slip == "no disk" else engine).schedule()
+        if not work and slip != "empty":
+            return []
+        if slip == "early":
+            scheduler.advance(work)
+        ready, logits = engine.runner.run(work)
+        engine.extend(ready[::-1] if slip == "rows" else ready, logits)
+        if slip != "early":
+            scheduler.advance(work)
+        for request in ready:
+            if request.finish_reason and slip != "keeps":
+                scheduler.remove(request)
+        return [request for request in ready if slip == "errors" or not request.error]
+
+    return run_step
+
+
 MISTAKES = {
+    "record_step": [
+        (recorder("early"), "publish(A) with 7 computed"),
+        (recorder("silent"), "hooks called is []"),
+        (recorder("whole"), "with 6 computed"),
+        (recorder("uncounted"), "`count_` helper"),
+    ],
+    "grow_table": [
+        (grower("partial"), "take none of them"),
+        (grower("free"), "An idle block is room too"),
+        (grower("one"), "computed or not"),
+        (grower("eager"), "Evict only when"),
+        (grower("front"), "go at the end"),
+        (lambda scheduler, request: scheduler.grow(request), "the very job"),
+    ],
+    "remove_request": [
+        (remover("late"), "before any block goes back"),
+        (remover("leak"), "`pool.release`"),
+        (remover("computed"), "nothing computed"),
+    ],
+    "preempt_request": [(to_the_back, "front of `waiting`")],
+    "next_to_start": [
+        (chooser("asks early"), "Asking starts a read"),
+        (chooser("never asks"), "`ready` was asked about"),
+        (chooser("unshared"), "needs no room"),
+        (chooser("overtakes"), "does not fit"),
+        (chooser("room"), "its room are kept"),
+        (chooser("seat"), "its seat and"),
+    ],
+    "admit_request": [
+        (admitter("first"), "not always the first"),
+        (admitter("no claim"), "claim(A)"),
+        (admitter("counts early"), "only after `claim`"),
+    ],
+    "take_token": [
+        (taker("unprepared"), "then `prepare`"),
+        (taker("prompt"), "the reply alone"),
+        (taker("endless"), "max_len=5"),
+        (taker("early"), "about every token"),
+    ],
+    "run_step": [
+        (stepper("no disk"), "waits for the disk"),
+        (stepper("empty"), "only if there is work"),
+        (stepper("early"), "Run the model once"),
+        (stepper("rows"), "as they are"),
+        (stepper("keeps"), "Let go of each"),
+        (stepper("errors"), "one with an `error` did not"),
+        (lambda engine: engine.step(), "the very job"),
+    ],
     "plan_step": [
         (planner(chunk=False), "spent 10 tokens of a budget of 4"),
         (planner(victim=0), "only the youngest"),
@@ -54,10 +239,12 @@ MISTAKES = {
         (over_a_copy, "which is not running"),
         (never_stops, "1,000 times"),
         (lambda scheduler: None, "Return a list"),
+        (lambda scheduler: scheduler.schedule(), "the very job"),
     ],
     "first_preemption": [(29, "just fit"), (20, "last free block")],
     "steps_to_finish": [
         (static, "([3, 1, 1], 2) gave 4"),
         (lambda replies, seats: -(-sum(replies) // seats), "comes free first"),
+        (by_rehearsal, "`rehearse` does the work"),
     ],
 }

@@ -1,5 +1,10 @@
 import numpy as np
 
+from kestrel.course.exercises.day23 import ShortWaits
+from kestrel.engine.sampler import draw as our_draw
+from kestrel.engine.sampler import kept_weights, logprob
+from kestrel.engine.scheduler import Scheduler
+
 
 def sampler(shift=True, heat=np.divide, crossing=True, rescale=True, by_rank=False, side="right"):
     def draw_token(logits, params, roll):
@@ -16,6 +21,73 @@ def sampler(shift=True, heat=np.divide, crossing=True, rescale=True, by_rank=Fal
         return ranked[index] if by_rank else index
 
     return draw_token
+
+
+def on_our_weights(logits, params, roll):
+    edges = kept_weights(logits, params).cumsum(dtype=np.float64)
+    return np.searchsorted(edges, roll * edges[-1], side="right")
+
+
+def batch(slip):
+    def sample_batch(logits, requests, draw):
+        choices = []
+        for row, request in zip(logits, requests, strict=True):
+            params, dice = request.params, (requests[0] if slip == "one dice" else request).random
+            if slip != "no check" and not np.isfinite(row if slip == "all" else row.max()).all():
+                raise FloatingPointError
+            roll = dice.random() if slip == "always rolls" or not params.greedy else None
+            draw = our_draw if slip == "own draw" else draw
+            token = row.argmax() if params.greedy else draw(row, params, roll)
+            shifted = row - row.max() * (slip != "no shift")
+            shifted /= params.temperature if slip == "hot" and not params.greedy else 1
+            chance = float(shifted[token] - np.log(np.exp(shifted).sum()))
+            token = token if slip == "numpy" else int(token)
+            choices.append((token, chance if params.logprobs or slip == "unasked" else None))
+        return choices
+
+    return sample_batch
+
+
+def on_our_logprob(logits, requests, draw):
+    return [(int(row.argmax()), logprob(row, row.argmax())) for row in logits]
+
+
+class ShortestFirst(Scheduler):
+    def schedule(self):
+        for request in sorted(self.waiting, key=lambda request: len(request.tokens)):
+            self.waiting.move_to_end(request)
+        return super().schedule()
+
+
+class LongOnesGiveWay(ShortWaits):
+    def rank(self, request):
+        return len(request.tokens) - request.prompt_tokens > 40, len(request.tokens)
+
+    def needs(self, request):
+        return self.pool.blocks_for(len(request.tokens))
+
+
+class SkipsThePrompt(Scheduler):
+    def add(self, request):
+        request.computed = len(request.tokens) - 1
+        super().add(request)
+
+
+class NeedsNoBlocks(Scheduler):
+    def grow(self, request):
+        return True
+
+
+class Overspends(Scheduler):
+    def schedule(self):
+        self.max_tokens = 10_000
+        return super().schedule()
+
+
+class DropsTheLong(Scheduler):
+    def add(self, request):
+        if len(request.tokens) < 500:
+            super().add(request)
 
 
 def whole_stops_only(text, stops):
@@ -35,7 +107,28 @@ MISTAKES = {
         (sampler(rescale=False), "what top_k has left"),
         (sampler(side="left"), "not even a roll of 0"),
         (lambda logits, params, roll: logits, "as a whole number"),
+        (on_our_weights, "`kept_weights` does part"),
+    ],
+    "sample_batch": [
+        (batch("one dice"), "out of step"),
+        (batch("always rolls"), "out of step"),
+        (batch("own draw"), "what `draw` gives"),
+        (batch("hot"), "before temperature"),
+        (batch("no shift"), "Subtract the largest"),
+        (batch("unasked"), "None if it is not"),
+        (batch("numpy"), "JSON"),
+        (batch("no check"), "Raise FloatingPointError"),
+        (batch("all"), "raised FloatingPointError"),
+        (on_our_logprob, "`logprob` does part"),
+    ],
+    "ShortWaits": [
+        (Scheduler, "no medal yet"),
+        (SkipsThePrompt, "Only a step"),
+        (NeedsNoBlocks, "no slots"),
+        (Overspends, "at most 512"),
+        (DropsTheLong, "Requests are left"),
     ],
     "favourite_chance": [(0.533, "temperature alone"), (0.552, "comes before top-p")],
     "safe_to_send": [(whole_stops_only, "could grow"), (first_listed, "starts earliest")],
 }
+MEDALS = {"ShortWaits": (ShortestFirst, LongOnesGiveWay)}

@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 
 from kestrel.course.checking.exercise import Exercise, Wrong, agrees, brief, number
+from kestrel.course.exercises.scheduler_scenes import referee
+from kestrel.course.exercises.step_scenes import check_step, check_take
 from kestrel.course.figures.day22 import plan, timeline
-from kestrel.course.labs.rehearsal import Job, Recorder, Row, Step, rehearse
+from kestrel.course.labs.rehearsal import Job, Recorder, Row, Step, rehearse, under_load
+from kestrel.engine.engine import Engine
 from kestrel.engine.request import Request
 from kestrel.engine.scheduler import Scheduler, Work
 
@@ -29,27 +32,23 @@ SCENES: list[tuple[list[Job], int, int, int]] = [
 
 
 def plan_step(scheduler: Any) -> list[Any]:
-    work: list[Any] = []
-    budget = scheduler.max_tokens
-    while budget and (len(work) < len(scheduler.running) or scheduler.admit()):
-        request = scheduler.running[len(work)]
-        while not scheduler.grow(request):
-            youngest = scheduler.running[-1]
-            scheduler.preempt(youngest)
-            if youngest is request:
-                return work
-        count = min(request.pending, budget)
-        work.append((request, count))
-        budget -= count
-    return work
+    """Kestrel's own plan, as a function."""
+    return Scheduler.schedule(scheduler)
 
 
-def _fit_plan(function: Callable[[Scheduler], Work]) -> dict[str, Any]:
-    class MyScheduler(Scheduler):
-        def schedule(self) -> Work:
-            return list(function(self))
+def _at(seam: str) -> Callable[[Any], dict[str, Any]]:
+    return lambda function: {seam: function}
 
-    return {"scheduler": MyScheduler}
+
+def _rung(name: str, method: Any, shown: str, *hints: str) -> Exercise:
+    """One of the scheduler's small methods."""
+    return Exercise(
+        name=name,
+        solution=method,
+        check=referee(method.__name__, shown),
+        fit=_at(f"scheduler.{method.__name__}"),
+        hints=hints,
+    )
 
 
 class _Referee(Recorder):
@@ -177,17 +176,87 @@ def _check_steps(function: Any) -> str:
 
 
 EXERCISES = [
+    _rung(
+        "record_step",
+        Scheduler.advance,
+        "it records each share, and publishes only what has been computed",
+        "`work` is a list of `(request, count)` pairs. Which number of a request has changed?",
+        "`publish` reads `request.computed`, so change that first. Count the step once, not once "
+        "for each request.",
+    ),
+    _rung(
+        "grow_table",
+        Scheduler.grow,
+        "it takes all the blocks that are missing or none, and evicts only when it must",
+        "Work out how many blocks are missing before you take any. Compare that with `available`.",
+        "`pool.allocate()` fails when `pool.free` is 0, even if there are idle blocks. One "
+        "`cache.evict()` makes one of them free.",
+    ),
+    _rung(
+        "remove_request",
+        Scheduler.remove,
+        "every block goes back, and the cache is told first",
+        "There are two cases. `request in scheduler.waiting` tells them apart.",
+        "A running request leaves four traces: in `running`, in the cache, in the pool, and in its "
+        "own `block_table` and `computed`.",
+    ),
+    _rung(
+        "preempt_request",
+        Scheduler.preempt,
+        "the request gives up its blocks, keeps its tokens, and is first in the queue",
+        "`scheduler.remove` does most of it.",
+        "`scheduler.add` puts a request at the back of `waiting`. It belongs at the front.",
+    ),
+    _rung(
+        "next_to_start",
+        Scheduler.next_to_start,
+        "it chooses rightly, and keeps the seat and the room of a request that is passed",
+        "Walk along `waiting` with two numbers: the seats and the blocks not yet promised.",
+        "Every request that you look at takes its seat and its blocks from those numbers, whether "
+        "it is ready or not. Ask `ready` last.",
+    ),
+    _rung(
+        "admit_request",
+        Scheduler.admit,
+        "the chosen request changes queues, and claims its cached blocks",
+        "`scheduler.next_to_start()` makes the whole decision. It may return None.",
+        "`del scheduler.waiting[request]` takes it out from any place in the queue.",
+    ),
     Exercise(
         name="plan_step",
-        solution=plan_step,
+        solution=Scheduler.schedule,
         check=_check_plan,
-        fit=_fit_plan,
+        fit=_at("scheduler.schedule"),
+        ours=(plan_step, Recorder.schedule),
         hints=(
             "`running` changes under you: `admit` adds to its end and `preempt` takes from its "
             "end. So use a `while` loop. The next to serve is `scheduler.running[len(work)]`.",
             "Go on `while budget and (len(work) < len(scheduler.running) or scheduler.admit())`.",
             "`while not scheduler.grow(request)`, preempt `scheduler.running[-1]`. If that was "
             "the request itself, return the work so far.",
+        ),
+    ),
+    Exercise(
+        name="take_token",
+        solution=Engine.take_token,
+        check=check_take,
+        fit=_at("engine.take_token"),
+        hints=(
+            "Decide on a reason from the token and the two lengths first. `reply.add` needs it.",
+            "Do not return early: `reply` must see the last token too, and can still turn "
+            '"length" into "stop".',
+        ),
+    ),
+    Exercise(
+        name="run_step",
+        solution=Engine.run_step,
+        check=check_step,
+        fit=_at("engine.run_step"),
+        ours=(Engine.step,),
+        hints=(
+            "For each call in the table, ask what must be true before it. Only one order works.",
+            "Only a request in `ready` can have finished. `advance` needs its blocks, so let it "
+            "go last.",
         ),
     ),
     Exercise(
@@ -213,6 +282,7 @@ EXERCISES = [
         name="steps_to_finish",
         solution=steps_to_finish,
         check=_check_steps,
+        ours=(rehearse, under_load, Scheduler, Recorder),
         hints=(
             "Keep one number for each seat: the step after which it is free.",
             "Add each reply's length to the least of those numbers. The answer is the greatest.",

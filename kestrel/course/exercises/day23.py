@@ -1,16 +1,22 @@
 """Sampling and sameness."""
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import product
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
+from kestrel.course.checking.borrowing import borrowed
+from kestrel.course.checking.challenge import Challenge
 from kestrel.course.checking.exercise import Exercise, Wrong, agrees, attempt, brief, number
 from kestrel.course.figures.day23 import chances_of, strips
+from kestrel.course.labs.short_waits import BrokenRule, mean_seconds, traffic
+from kestrel.engine.engine import Choice
 from kestrel.engine.params import SamplingParams
-from kestrel.engine.sampler import sample
+from kestrel.engine.request import Request
+from kestrel.engine.sampler import draw, kept_weights, logprob, sample
+from kestrel.engine.scheduler import Scheduler, Work
 
 FOUR = np.log(np.array([0.1, 0.4, 0.2, 0.3], np.float32))
 MANY = np.random.default_rng(0).normal(0, 2, 50).astype(np.float32)
@@ -31,15 +37,14 @@ CASES: list[tuple[np.ndarray, dict[str, Any], str]] = [
 
 
 def draw_token(logits: np.ndarray, params: Any, roll: float) -> int:
-    weights = np.exp((logits.astype(np.float64) - logits.max()) / params.temperature)
-    ranked = np.argsort(-weights)
-    if params.top_k > 0:
-        weights[ranked[params.top_k :]] = 0
-    mass = weights[ranked].cumsum()
-    last_kept = np.searchsorted(mass, params.top_p * mass[-1])
-    weights[ranked[last_kept + 1 :]] = 0
-    edges = weights.cumsum()
-    return int(np.searchsorted(edges, roll * edges[-1], side="right"))
+    """Kestrel's own `draw`, under the exercise's name."""
+    return draw(logits, params, roll)
+
+
+def _refuse_helper(function: Any, solution: Any, helper: Any) -> None:
+    """The solution calls this helper itself, so it cannot be listed in the exercise's `ours`."""
+    if function is not solution and (used := borrowed(function, [helper])):
+        raise Wrong(f"Kestrel's `{used}` does part of the work. Write your own.")
 
 
 def _expect(function: Any, case: tuple[Any, Any, str], roll: float, right: int) -> None:
@@ -62,6 +67,7 @@ def _expect(function: Any, case: tuple[Any, Any, str], roll: float, right: int) 
 
 
 def _check_draw(function: Any) -> str:
+    _refuse_helper(function, draw, kept_weights)
     rolls = 0
     for case in CASES:
         chances = chances_of(case[0], SamplingParams(**case[1]))
@@ -77,9 +83,133 @@ def _check_draw(function: Any) -> str:
     return f"All {rolls} rolls landed where they should, and so did those at the very ends."
 
 
-def _fit_draw(function: Any) -> dict[str, Any]:
-    # A copy, because the log-probability is read from the same row afterwards.
-    return {"sampler": partial(sample, draw=lambda row, *rest: int(function(row.copy(), *rest)))}
+def _one_batch(function: Any, rows: list[np.ndarray], settings: list[dict[str, Any]]) -> None:
+    logits = np.array(rows, np.float32).reshape(len(rows), len(FOUR))
+    params = [SamplingParams(seed=seed, **each) for seed, each in enumerate(settings)]
+    yours, ours = ([Request([0], each) for each in params] for _ in range(2))
+    given = logits.copy()
+
+    def odd_draw(row: np.ndarray, params: SamplingParams, roll: float) -> int:
+        """Unlike any real rule, but it depends on all three arguments."""
+        usable = np.flatnonzero(np.isfinite(row))
+        return int(usable[int(roll * 1e6 + params.top_k + row.argmax()) % len(usable)])
+
+    for _ in range(6):  # tokens in a row, so that the rolls differ
+        with np.errstate(all="ignore"):
+            found = attempt(function, given, yours, odd_draw)
+        right = sample(logits, ours, odd_draw)
+        pairs = isinstance(found, list) and all(
+            isinstance(pair, tuple | list) and len(pair) == 2 for pair in found
+        )
+        if not pairs or len(found) != len(right):
+            raise Wrong(f"It gave {brief(found)}. Return a list with one pair for each row.")
+        if not np.array_equal(given, logits):
+            raise Wrong("It changed `logits`. The engine may need them again.")
+        for got, want, mine, other in zip(found, right, yours, ours, strict=True):
+            if mine.random.getstate() != other.random.getstate():
+                raise Wrong(
+                    "A request's dice are out of step. Call its own `request.random.random()` "
+                    "once for each token, and not at all if it is greedy."
+                )
+            _one_choice(got, want, mine.params)
+
+
+def _one_choice(got: Any, want: Choice, params: SamplingParams) -> None:
+    if type(got[0]) is not int or not (got[1] is None or type(got[1]) is float):
+        raise Wrong(f"It gave {brief(got)}. Use `int()` and `float()`, so that JSON can hold them.")
+    if got[0] != want[0]:
+        rule = "Return what `draw` gives for this row, its `params` and its roll."
+        rule = "Greedy takes the first of the largest logits." if params.greedy else rule
+        raise Wrong(f"It chose token {got[0]}, and should choose {want[0]}. {rule}")
+    if (got[1] is None) != (want[1] is None):
+        raise Wrong("Give a log-probability if `params.logprobs` is set, and None if it is not.")
+    if want[1] is not None and not abs(got[1] - want[1]) < 1e-3:
+        raise Wrong(
+            f"The log-probability of token {got[0]} is {want[1]:.4f}, not {got[1]:.4f}. It comes "
+            "before temperature, top-k and top-p. Subtract the largest logit before `exp`, and do "
+            "not take the logarithm of a chance, which may have been rounded to 0."
+        )
+
+
+def _check_sample(function: Any) -> str:
+    _refuse_helper(function, sample, logprob)
+    greedy, told = {"temperature": 0}, {"logprobs": True}
+    masked, far = np.array([-np.inf, 0, 1, -np.inf]), np.array([0, -300, -400, -500])
+    batches: list[tuple[list[np.ndarray], list[dict[str, Any]]]] = [
+        ([FOUR], [greedy]),
+        ([FOUR], [{}]),
+        ([FOUR], [greedy | told]),
+        ([FOUR + 3], [{"temperature": 0.5, "top_k": 3} | told]),
+        ([FOUR + 1000], [told]),
+        ([far], [{"temperature": 500} | told]),
+        ([masked], [told]),
+        ([np.array([0, 2, 2, 1])], [greedy]),
+        ([FOUR], [{"temperature": 1e-9}]),
+        ([FOUR, FOUR[::-1], masked, -FOUR], [{"top_k": 1}, greedy | told, told, greedy]),
+    ]
+    for rows, settings in batches:
+        try:
+            _one_batch(function, rows, settings)
+        except Wrong as wrong:
+            raise Wrong(f"Logits {brief(np.array(rows))}, settings {settings}:\n{wrong}") from None
+    broken = [[0, np.nan, 1, 2], [0, np.inf, 1, 2], [-np.inf] * 4]
+    for row, each in product(broken, (greedy, {})):
+        requests = [Request([0], SamplingParams(**each)) for _ in range(2)]
+        try:
+            with np.errstate(all="ignore"):
+                attempt(function, np.array([FOUR, row], np.float32), requests, lambda *_: 0)
+        except Wrong as wrong:
+            if isinstance(wrong.__cause__, FloatingPointError):
+                continue
+        raise Wrong(f"The row {row} has no finite largest logit. Raise FloatingPointError.")
+    return (
+        f"In {len(batches)} batches, each request rolled its own dice and got the right choice. "
+        f"It refused {len(broken)} kinds of broken row."
+    )
+
+
+class ShortWaits(Scheduler):
+    """Short replies first. A long one gives way to them, and comes back when there is room."""
+
+    def rank(self, request: Request) -> tuple[bool, float]:
+        """Whether its reply has proved long, and then how much it may still ask of the pool."""
+        written = len(request.tokens) - request.prompt_tokens
+        if written <= 40:
+            return False, len(request.tokens)
+        left = request.params.max_tokens - written
+        return True, (len(request.tokens) + left / 2) * left
+
+    def needs(self, request: Request) -> int:
+        """Its blocks, and some to spare, so that it is not preempted again at once."""
+        spare = 20 if self.rank(request)[0] else 4
+        return self.pool.blocks_for(len(request.tokens)) + spare
+
+    def schedule(self) -> Work:
+        for request in sorted(self.waiting, key=self.rank):
+            self.waiting.move_to_end(request)
+        self.running.sort(key=self.rank)
+        if (first := next(iter(self.waiting), None)) and not self.rank(first)[0]:
+            long = [request for request in self.running if self.rank(request)[0]]
+            if self.needs(first) <= self.available + sum(len(r.block_table) for r in long):
+                while self.available < self.needs(first):
+                    self.preempt(long.pop())
+                self.waiting.move_to_end(first, last=False)
+        return super().schedule()
+
+    def next_to_start(self) -> Request | None:
+        request = super().next_to_start()
+        return (
+            None if request and self.running and self.needs(request) > self.available else request
+        )
+
+
+def _score_waits(kind: Any) -> float:
+    if not (isinstance(kind, type) and issubclass(kind, Scheduler)):
+        raise Wrong("The answer is a subclass of `Scheduler`.")
+    try:
+        return fmean(mean_seconds(kind, traffic(seed)) for seed in (1, 2, 3))
+    except BrokenRule as broken:
+        raise Wrong(str(broken)) from None
 
 
 def safe_to_send(text: str, stops: Sequence[str]) -> str:
@@ -116,9 +246,10 @@ def _check_safe(function: Any) -> str:
 EXERCISES = [
     Exercise(
         name="draw_token",
-        solution=draw_token,
+        solution=draw,
         check=_check_draw,
-        fit=_fit_draw,
+        fit=lambda function: {"sampler.draw": function},
+        ours=(draw_token, chances_of, sample),
         hints=(
             "Start from `weights = np.exp((logits - logits.max()) / params.temperature)`. They "
             "need not add up to 1, if you scale `top_p` and `roll` by their sum.",
@@ -126,6 +257,17 @@ EXERCISES = [
             "their weights to 0. `weights[ranked].cumsum()` shows where top-p is reached.",
             "With `edges = weights.cumsum(dtype=np.float64)`, the token is "
             '`np.searchsorted(edges, roll * edges[-1], side="right")`.',
+        ),
+    ),
+    Exercise(
+        name="sample_batch",
+        solution=sample,
+        check=_check_sample,
+        fit=lambda function: {"sampler.sample": function},
+        hints=(
+            "Take one row and its request at a time. `row.max()` is NaN if any logit is.",
+            "With `shifted = row - row.max()`, the log-probability is `shifted[token]` minus the "
+            "logarithm of a sum.",
         ),
     ),
     Exercise(
@@ -153,6 +295,18 @@ EXERCISES = [
         hints=(
             "First look for whole stop strings, and cut at the least `text.index(stop)`.",
             "Otherwise try each `start` from 0 up: does any stop string start with `text[start:]`?",
+        ),
+    ),
+    Exercise(
+        name="ShortWaits",
+        solution=ShortWaits,
+        check=Challenge(_score_waits, (12, 8.7, 7), "pretend seconds for a request", "{:.2f}"),
+        hints=(
+            "The pool is the limit here. Which waiting request takes the least of it?",
+            "You cannot see how long a reply will be. But what do you know once it has 41 tokens? "
+            "You may preempt a request even though no `grow` has failed.",
+            "Count the tokens that are computed twice. And of two long replies, which is nearer "
+            "to giving its blocks back?",
         ),
     ),
 ]

@@ -83,6 +83,80 @@ def boundary() -> Picture:
     return d
 
 
+def journey() -> Picture:
+    alt = (
+        "A request is admitted from waiting to running, grows and advances there, and is then "
+        "preempted back to waiting or removed. Each move calls a hook of the cache."
+    )
+    d = Drawing(196, "Five methods move a request, and each move tells the cache", alt)
+    for x, name, colour in [(4, "waiting", PLAIN), (280, "running", OURS), (556, "done", HIT)]:
+        d.box(x, 84, 120, 64, name, colour, size=15)
+    d.arrow((124, 102), (280, 102))
+    d.arrow((280, 132), (124, 132))
+    d.arrow((400, 116), (556, 116))
+    d.arrow((304, 84), (304, 48), (376, 48), (376, 84))
+    moves = [
+        (202, 72, "admit", "cache.claim"),
+        (202, 146, "preempt", "cache.release"),
+        (478, 86, "remove", "cache.release"),
+        (286, 14, "grow", "cache.evict"),
+        (394, 14, "advance", "cache.publish"),
+    ]
+    for x, y, method, hook in moves:
+        d.text(x, y, method, bold=True, mono=True)
+        d.text(x, y + 17, hook, size=12, mono=True)
+    d.text(64, 164, "holds no block", size=13)
+    d.text(340, 164, "holds a seat and blocks", size=13)
+    return d
+
+
+def kept_room() -> Picture:
+    alt = (
+        "Of five available blocks, two are kept for B, which is not ready. C needs two of the "
+        "other three, so C starts. Had C needed four, nobody would start."
+    )
+    d = Drawing(150, "C may pass B only if there is room for both", alt)
+    for y, needed, verdict in [(30, 2, "C starts"), (84, 4, "nobody starts")]:
+        d.text(2, y + 17, f"C needs {needed} blocks", anchor="start", size=13)
+        d.row(140, y, 60, 34, [""] * 5, gap=4, fill=0)
+        d.row(140, y, 60, 34, "BB", FOCUS, gap=4)
+        d.row(268, y, 60, 34, "C" * min(needed, 3), OURS, gap=4)
+        if needed > 3:
+            d.box(460, y, 60, 34, "C", MISS, dashed=True)
+        d.text(544, y + 17, verdict, anchor="start", bold=True)
+    d.bracket(140, 456, 26, "available", above=True)
+    d.legend(140, 138, {"kept for B, which is not ready": FOCUS, "for C": OURS, "too many": MISS})
+    return d
+
+
+def step_parts() -> Picture:
+    alt = (
+        "Requests A, B and C have shares of 1, 3 and 4 tokens. A and B catch up and each get a row "
+        "of logits and a token. A's token ends its reply. C is still in its prompt."
+    )
+    d = Drawing(176, "One step: three requests run, two gain a token, and one leaves", alt)
+    columns = ["before", "in work", "in ready", "new token", "after"]
+    rows = {
+        "A": ["5 of 6", "(A, 1)", "row 0", "end of text", "let go"],
+        "B": ["0 of 3", "(B, 3)", "row 1", "“the”", "3 of 4"],
+        "C": ["0 of 9", "(C, 4)", "", "", "4 of 9"],
+    }
+    for column, name in enumerate(columns):
+        d.text(88 + 132 * column, 10, name, size=13, bold=True)
+    for r, (name, cells) in enumerate(rows.items()):
+        y = 26 + 42 * r
+        d.text(12, y + 16, name, bold=True)
+        for column, words in enumerate(cells):
+            if words:
+                colour = HIT if words == "let go" else OURS if column in (0, 4) else FOCUS
+                d.box(36 + 132 * column, y, 104, 32, words, colour, size=13)
+                if column:
+                    last = max(c for c in range(column) if cells[c])
+                    d.arrow((142 + 132 * last, y + 16), (34 + 132 * column, y + 16))
+    d.text(36, 164, "“5 of 6” means 5 tokens computed, of 6.", anchor="start", size=13)
+    return d
+
+
 def plan(step: Step, size: int, budget: int, pool: int, title: str, alt: str) -> Drawing:
     """One planned step: the budget, then each request's tokens and block table."""
     d = Drawing(76 + 52 * len(step), title, alt)
@@ -203,7 +277,11 @@ def stalls(runs: Mapping[int, Sequence[float]]) -> Picture:
 
 def load(rates: Sequence[float], runs: Mapping[int, Sequence[list[list[float]]]]) -> Picture:
     """By seats, then by rate of arrival: what `under_load` returned."""
-    title = "More seats put off the queue, and everyone pays with slower tokens (simulated)"
+    few, many = (np.median([times[0] for times in runs[n][-1]]) for n in (min(runs), max(runs)))
+    title = (
+        f"At the top rate the wait is {few:,.1f} s with {min(runs)} seat and "
+        f"{many:,.1f} s with {max(runs)} (simulated)"
+    )
     alt = (
         "Against the rate of arrivals, the wait for a first token stays low and then soars, later "
         "with more seats. The time between tokens rises with load, further with more seats."

@@ -78,6 +78,29 @@ def strips(
     return d
 
 
+def choices() -> Picture:
+    alt = (
+        "Two rows of logits. A is greedy, and takes its largest. B rolls its own dice, draws "
+        "token 2, and also gets that token's log-probability."
+    )
+    d = Drawing(132, "Each row becomes one choice, by its own request's settings", alt)
+    for x, name in [(126, "logits"), (372, "its request"), (598, "choice")]:
+        d.text(x, 10, name, size=13, bold=True)
+    rows = [
+        ("A", [0, 3, 1, 1], 1, "greedy: no roll", "(1, None)"),
+        ("B", [2, 2, 2, 2], 2, "rolls 0.6, and asks\nfor log-probabilities", "(2, -1.386)"),
+    ]
+    for r, (name, logits, token, how, choice) in enumerate(rows):
+        y = 26 + 54 * r
+        d.text(12, y + 22, name, bold=True)
+        d.row(34, y + 4, 46, 36, logits, [FOCUS if t == token else OURS for t in range(4)])
+        d.arrow((224, y + 22), (276, y + 22))
+        d.box(282, y, 180, 44, how, size=13)
+        d.arrow((468, y + 22), (520, y + 22))
+        d.box(526, y + 4, 144, 36, choice, FOCUS, mono=True)
+    return d
+
+
 def two_orders() -> Picture:
     alt = "A batch gives each worker a whole row to add up. A lone row is split between workers."
     d = Drawing(200, "The same row is added up in two different orders", alt)

@@ -2,7 +2,8 @@
 
 A seam is a field of `Parts`, "eviction", or "owner.name": one kernel of the kernel set, or one
 method of a class in OWNERS. The reader's function becomes that method in a subclass, so its first
-argument is the object.
+argument is the object. "kernels.attention.score" is a piece of a kernel: ours is compiled again
+around it.
 """
 
 import copy
@@ -54,7 +55,12 @@ def kernel_set(seams: dict[str, Any], digest: str, options: dict[str, Any]) -> A
     """Other code may give other bits, so it gets a `numerics` id, and so blocks, of its own."""
     from kestrel.assembly import choose_kernels
 
-    methods = {name: staticmethod(kernel) for name, kernel in of_owner("kernels", seams).items()}
+    whole = {name: x for name, x in of_owner("kernels", seams).items() if "." not in name}
+    methods: dict[str, Any] = {name: staticmethod(kernel) for name, kernel in whole.items()}
+    if pieces := of_owner("attention", of_owner("kernels", seams)):
+        from kestrel.course.reader.compiled import attention_with
+
+        methods["attention"] = attention_with(pieces)
     kind = "cpu" if methods else options.get("kernels", "auto")
     device = "cpu" if methods else options["device"]
     ours = choose_kernels(kind, device, options.get("dtype", "auto"), options.get("num_threads"))
