@@ -11,7 +11,10 @@ def graph_sizes(max_seqs: int) -> list[int]:
 
 
 def pad_to_graph(spans: list[Span], sizes: Sequence[int], spare_block: int) -> list[Span] | None:
-    """Fill the step up to the smallest recorded size that holds it. None if no graph will do."""
+    """Fill the step up to the smallest recorded size that holds it.
+
+    None if no graph will do: a span has several tokens or wants no logits, or there are too many.
+    """
     decoding = all(len(span.token_ids) == 1 and span.wants_logits for span in spans)
     roomy = [size for size in sizes if size >= len(spans)]
     if not decoding or not roomy:

@@ -1,6 +1,8 @@
 import os
 import time
+from functools import partial
 
+from kestrel.cache.store import DiskStore
 from kestrel.course.exercises.day27 import NEEDED, BlockStore
 
 
@@ -28,7 +30,103 @@ class OwnsTheFolder(BlockStore):
         self.home, self.quota = folder, quota
 
 
+KEPT = {}
+
+
+class InMemory(BlockStore):
+    def save(self, fingerprint, parent, kv):
+        KEPT[self.path(fingerprint)] = kv
+        return super().save(fingerprint, parent, kv[:1])
+
+    def load(self, fingerprint):
+        return KEPT[path] if (path := self.path(fingerprint)).exists() else None
+
+
+class Borrowed(DiskStore):
+    pass
+
+
+def placer(evict, fill=True):
+    def place(cache, data):
+        evict(cache)
+        block = cache.pool.allocate()
+        if fill:
+            cache.memory.fill_block(block, data)
+        return block
+
+    return place
+
+
+def restorer(slip):
+    def restore(cache, request):
+        pinned = cache.pinned[request]
+        whole = cache.chain(request, len(request.tokens) // 2)
+        for name in (whole if slip == "last" else cache.reusable(request))[len(pinned) :]:
+            if slip == "direct":
+                data = cache.store.load(name)
+                block = None if data is None else cache.place_block(data)
+            else:
+                block = cache.from_disk(name, request)
+            if block is None and slip == "gap":
+                continue
+            if block is None or (slip == "zero" and not block):
+                break
+            add = cache.add if slip == "again" else cache.tree.add
+            parent = pinned[-1] if pinned and slip != "orphan" else None
+            cache.lend(add(name, parent, block), request)
+            cache.counts["disk_hit_blocks"] += slip != "uncounted"
+
+    return restore
+
+
+def saver(slip):
+    def save(cache):
+        def write(entry, copy):
+            kv = (cache.memory.copy_block(entry.block) if slip == "late" else copy)()
+            parent = entry.parent and entry.parent.fingerprint
+            kept = cache.store.save(entry.fingerprint, parent, kv)
+            cache.counts["disk_saved_blocks"] += kept or slip == "counts all"
+
+        while cache.unsaved and (slip == "unlimited" or cache.writer.jobs.qsize() < cache.max_jobs):
+            entry = cache.unsaved.pop() if slip == "newest" else cache.unsaved.popleft()
+            if slip == "evicted" or not entry.evicted:
+                job = partial(write, entry, cache.memory.copy_block(entry.block))
+                job() if slip == "waits" else cache.writer.jobs.put(job)
+
+    return save
+
+
+def spins(cache):
+    while cache.unsaved:
+        pass
+
+
 MISTAKES = {
+    "place_block": [
+        (placer(lambda cache: None), "pool is empty"),
+        (placer(lambda cache: cache.idle and cache.evict()), "only when no block is free"),
+        (placer(lambda cache: None, fill=False), "does not hold the data"),
+    ],
+    "restore_prefix": [
+        (restorer("last"), "The last token must run"),
+        (restorer("direct"), "read the store itself"),
+        (restorer("gap"), "stop at the first miss"),
+        (restorer("zero"), "even block 0"),
+        (restorer("again"), "saved again"),
+        (restorer("orphan"), "The parent of block 1"),
+        (restorer("uncounted"), "counted 0"),
+        (lambda cache, request: cache.claim(request), "the very job"),
+    ],
+    "save_blocks": [
+        (saver("late"), "reused before the job ran"),
+        (saver("unlimited"), "added 3 jobs, not 2"),
+        (saver("newest"), "Parents go first"),
+        (saver("evicted"), "Skip evicted"),
+        (saver("waits"), "stops the engine"),
+        (saver("counts all"), "The store kept 1"),
+        (spins, "does not end"),
+        (lambda cache: list(cache.unsaved), "`popleft` alone"),
+    ],
     "key_must_cover": [
         (NEEDED.keys() - {"kernels"}, "order of sums"),
         ({*NEEDED, "temperature"}, "after the KV is made"),
@@ -38,6 +136,8 @@ MISTAKES = {
         (CountsPastAGap, "touch gave 2, not 1"),
         (GivesBytes, "array of uint8"),
         (OwnsTheFolder, "notes.txt"),
+        (InMemory, "keeps only the files"),
+        (Borrowed, "`DiskStore` does the work"),
     ],
     "break_even_megabytes": [(655.36, "both keys and values"), (5243, "not the 32 query heads")],
 }

@@ -13,6 +13,11 @@ def padder(block=None, strict=False, front=False, looks=True):
     return pad_to_graph
 
 
+def looks_at_the_last(spans, sizes, spare_block):
+    decoding = len(spans[-1].token_ids) == 1 and spans[-1].wants_logits
+    return padder(looks=False)(spans, sizes, spare_block) if decoding else None
+
+
 def commonest(steps, count):
     return [
         *sorted(set(steps) - {max(steps)}, key=steps.get, reverse=True)[: count - 1],
@@ -25,8 +30,10 @@ MISTAKES = {
         (padder(block=0), "only the spare block"),
         (padder(strict=True), "smallest that fits has 1"),
         (padder(front=True), "the real rows moved"),
-        (padder(looks=False), "a chunk of 3 tokens"),
+        (padder(looks=False), "a span of 3 tokens"),
         (padder(), "wants no logits"),
+        (padder(block=99), "only the spare block"),
+        (looks_at_the_last, "A step of 2 has a span of 3 tokens"),
     ],
     "launch_bound_rate": [(159, "overlap"), (833, "the card's limit")],
     "best_graph_sizes": [

@@ -1,6 +1,7 @@
 """Across restarts."""
 
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -9,7 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from kestrel.cache.tiered import TieredCache
+from kestrel.course.checking.borrowing import borrowed
 from kestrel.course.checking.exercise import Exercise, Wrong, brief, number
+from kestrel.course.exercises.tiers import check_place, check_restore, check_save
 from kestrel.lessons.crashes.faults import files_in
 
 SIZE = 4096  # bytes in the blocks that the checks store
@@ -95,6 +99,8 @@ def check_store(new_store: Any) -> str:
             holds(new_store(folder, 9 * SIZE), n) for n in names
         ):
             raise Wrong("A second store on the same folder lacks blocks that the first one saved.")
+        if sum(path.stat().st_size for path in files_in(folder)) < len(names) * SIZE:
+            raise Wrong("The files are smaller than the blocks. A restart keeps only the files.")
         if (present := _use(store, "A1", "Z2", "A3")) != 1:
             raise Wrong(f"Of three blocks, the second is missing. touch gave {present}, not 1.")
         if (present := _use(store, *names[:3])) != 3:
@@ -109,6 +115,21 @@ def check_store(new_store: Any) -> str:
         if not notes.exists():
             raise Wrong("tidy deleted the user's notes.txt. Delete only inside your own folder.")
     return "Blocks outlive the store, and the quota takes old tails first."
+
+
+def refuse_our_files(answer: Any) -> None:
+    """Like `Exercise.ours`. These modules need more than NumPy, so they count only once loaded."""
+    names = {"store": ("DiskStore",), "blockfile": ("encode", "decode")}
+    loaded = {name: sys.modules.get(f"kestrel.cache.{name}") for name in names}
+    ours = [getattr(module, x) for name, module in loaded.items() if module for x in names[name]]
+    if used := "DiskStore" if any(answer is x for x in ours) else borrowed(answer, ours):
+        raise Wrong(f"Kestrel's `{used}` does the work. Write your own.")
+
+
+def _check_block_store(new_store: Any) -> str:
+    refuse_our_files(new_store)
+    shown = check_store(new_store)
+    return shown if hasattr(new_store, "path") else f"{shown} Day 28 will also need its `path`."
 
 
 NEEDED = {
@@ -149,13 +170,46 @@ EXERCISES = [
     Exercise(
         name="BlockStore",
         solution=BlockStore,
-        check=check_store,
+        check=_check_block_store,
         fit=lambda store: {"store": store},
         hints=(
             "`path.write_bytes(kv.tobytes())`, and `np.frombuffer(path.read_bytes(), np.uint8)`.",
             "In `touch`, read the clock once. The block at `depth` gets `now - 1000 * depth`.",
             "In `tidy`, go from the newest file to the oldest, adding up their sizes. Delete "
             "every file from the one that takes the total past the quota.",
+        ),
+    ),
+    Exercise(
+        name="place_block",
+        solution=TieredCache.place_block,
+        check=check_place,
+        fit=lambda f: {"tiered_cache.place_block": f},
+        ours=(TieredCache.from_disk,),
+        hints=("`allocate` raises if the pool has no free block. What would free one?",),
+    ),
+    Exercise(
+        name="restore_prefix",
+        solution=TieredCache.restore_prefix,
+        check=check_restore,
+        fit=lambda f: {"tiered_cache.restore_prefix": f},
+        ours=(TieredCache.claim,),
+        hints=(
+            "`len(cache.pinned[request])` is the number of blocks that memory has supplied.",
+            "`lend` appends to the pinned list. So that list's last entry, if it has one, is "
+            "always the parent of the next block.",
+        ),
+    ),
+    Exercise(
+        name="save_blocks",
+        solution=TieredCache.save_blocks,
+        check=check_save,
+        fit=lambda f: {"tiered_cache.save_blocks": f},
+        ours=(TieredCache.publish, TieredCache.flush),
+        hints=(
+            "Two things happen at two times. The copy is taken now. The file is written later.",
+            "Write an inner function `write(entry, copy)`, and queue "
+            "`functools.partial(write, entry, copy)`.",
+            "Test the queue's size before you take an entry, so that none is taken and then lost.",
         ),
     ),
     Exercise(

@@ -1,7 +1,7 @@
 """The cost of a step."""
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,8 @@ def _decoding(count: int) -> list[Span]:
 def _check_pad(function: Any) -> str:
     for sizes, count in [*((SIZES, count) for count in range(1, 9)), ([3, 6], 1), ([3, 6], 5)]:
         spans, size = _decoding(count), min(size for size in sizes if size >= count)
-        padded = attempt(function, list(spans), list(sizes), SPARE)
+        spare = SPARE + count
+        padded = attempt(function, list(spans), list(sizes), spare)
         said = f"For {count} decoding, with graphs of {sizes},"
         if not isinstance(padded, list) or not all(isinstance(span, Span) for span in padded):
             raise Wrong(f"{said} it gave {brief(padded)}. Return a list of spans.")
@@ -29,7 +30,7 @@ def _check_pad(function: Any) -> str:
         if padded[:count] != spans:
             raise Wrong(f"{said} the real rows moved. The sampler expects them first, in order.")
         for span in padded[count:]:
-            if list(span.block_table) != [SPARE]:
+            if list(span.block_table) != [spare]:
                 raise Wrong(
                     f"{said} a padding row has the blocks {span.block_table}. It will write KV "
                     "there, so give it only the spare block."
@@ -37,14 +38,20 @@ def _check_pad(function: Any) -> str:
             if (list(span.token_ids), span.start) != ([0], 0):
                 raise Wrong(f"{said} the padding is {span}. Make it token 0, at position 0.")
     unfit = {
-        "a chunk of 3 tokens, whose shapes no graph has": [Span([1, 2, 3], 0, [7], True)],
-        "a chunk of 1 token that wants no logits": [Span([1], 0, [7], False)],
-        "more rows than the largest graph": _decoding(8),
+        "a span of 3 tokens, whose shapes no graph has": [Span([1, 2, 3], 0, [7], True)],
+        "a span of 2 tokens, whose shapes no graph has": [Span([1, 2], 4, [7], True)],
+        "a span of 1 token that wants no logits": [Span([1], 0, [7], False)],
+        "more rows than the largest graph": _decoding(9),
     }
-    for what, extra in unfit.items():
-        if attempt(function, _decoding(1) + extra, list(SIZES), SPARE) is not None:
-            raise Wrong(f"The step has {what}. Return None, and it will run without a graph.")
-    return "It takes the smallest graph that fits, pads harmlessly, and knows when to decline."
+    for (what, extra), (before, after) in product(unfit.items(), [(0, 0), (1, 0), (0, 1), (1, 1)]):
+        spans = _decoding(before) + extra + _decoding(after)
+        if attempt(function, spans, list(SIZES), SPARE) is not None:
+            raise Wrong(
+                f"A step of {len(spans)} has {what}. Return None, and it will run without a graph."
+            )
+    if attempt(function, _decoding(7), [3, 6], SPARE) is not None:
+        raise Wrong("A step has 7 rows, and the graphs have 3 and 6. Return None.")
+    return "It takes the smallest graph that fits, pads into the spare block, or gives None."
 
 
 def _padding(steps: Mapping[int, int], sizes: Sequence[int]) -> int:

@@ -1,6 +1,8 @@
 """Across restarts."""
 
+import threading
 from collections.abc import Mapping, Sequence
+from html import escape
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN
 from kestrel.course.display.picture import Picture
 from kestrel.course.display.plots import Plot, bars, log_scale
 from kestrel.engine.request import Request
+from kestrel.lessons.crashes.toy import ToyCache, kv_of
 
 
 def levels(block_bytes: int) -> Picture:
@@ -34,16 +37,26 @@ def levels(block_bytes: int) -> Picture:
 def first_tokens(seconds: Mapping[str, float]) -> Picture:
     cold, _, disk = seconds.values()
     title = f"From the disk, the wait for the first token is {disk / cold:.0%} of a cold start's"
-    alt = "Three bars: a long wait when cold, and short ones from memory and from the disk."
+    alt = "Three bars: the wait when cold, with the blocks in memory, and with them on disk."
     with Plot(title, x="ms to the first token (measured)", y="", alt=alt, height=1.9) as plot:
         bars(plot.axes, {name: 1000 * s for name, s in seconds.items()}, [MISS, HIT, OURS])
     return plot
 
 
-def break_even(speeds: np.ndarray, loading: np.ndarray, computing: float) -> Picture:
-    """Seconds for one block: to load it at each speed, in bytes a second, and to compute it."""
-    wins = speeds[loading < computing] / 1e6
-    finding = f"wins above about {float(f'{wins[0]:.2g}'):,g} MB/s" if len(wins) else "never wins"
+def megabytes(speed: float) -> str:
+    return f"{speed / 1e6:,.{0 if speed >= 1e7 else 1}f} MB/s"
+
+
+def break_even(
+    speeds: np.ndarray, loading: np.ndarray, computing: float, even: float | None = None
+) -> Picture:
+    """Seconds for one block: to load it at each speed, in bytes a second, and to compute it.
+
+    `even` is the speed at which the two are equal. Without it, it is read from the curve.
+    """
+    if even is None and loading[-1] < computing:
+        even = float(np.interp(computing, loading[::-1], speeds[::-1]))
+    finding = f"wins above {megabytes(even)}" if even else "never wins"
     alt = "The time to load a block falls with the disk's speed. The time to compute it is level."
     x, y = "the disk's speed, MB/s", "ms for one block (calculated)"
     with Plot(f"Loading {finding}", x=x, y=y, alt=alt, height=2.9) as plot:
@@ -58,8 +71,10 @@ def break_even(speeds: np.ndarray, loading: np.ndarray, computing: float) -> Pic
 class Film:
     """Stands between a real engine and its store, and draws each call that passes."""
 
-    def __init__(self, cache: TieredCache, request: Request) -> None:
-        self.store, self.chain = cache.store, cache.reusable(request)
+    def __init__(self, cache: TieredCache, request: Request, hold: bool = False) -> None:
+        """With `hold`, the disk is so slow that nothing is saved before `answered` is called."""
+        self.store, self.chain, self.request = cache.store, cache.reusable(request), request
+        self._held, self._go = hold, threading.Event()
         self.frames = list[tuple[Picture, str]]()
         self.memory = {i: HIT for i, f in enumerate(self.chain) if f in cache.tree.entries}
         self.disk = {i for i, f in enumerate(self.chain) if self.store.load(f) is not None}
@@ -84,13 +99,27 @@ class Film:
 
     def save(self, fingerprint: bytes, parent: bytes | None, kv: np.ndarray) -> bool:
         i = self.chain.index(fingerprint)
-        if i not in self.memory:
-            self.memory[i] = MISS
-            self._add(f"The model has computed block {i}, and a copy waits for the writer.", i)
+        if self._held:
+            self._go.wait(60)
+        self._computed()
         if kept := self.store.save(fingerprint, parent, kv):
             self.disk.add(i)
-            self._add(f"The writer saves block {i}. The engine does not wait for it.", i, up=False)
+            self._add(f"Later, on its own thread, the writer saves block {i}.", i, up=False)
         return kept
+
+    def answered(self) -> None:
+        """Draw the finished request, and let the writer go on."""
+        self._computed()
+        if self.request.finish_reason:
+            unsaved = len(self.chain) - len(self.disk)
+            self._add(f"The request has its answer, and has left. {unsaved} blocks are unsaved.")
+        self._go.set()
+
+    def _computed(self) -> None:
+        if new := [i for i in range(len(self.chain)) if i not in self.memory]:
+            self.memory |= dict.fromkeys(new, MISS)
+            blocks = " and ".join(map(str, new))
+            self._add(f"The model computes the rest: {blocks}. Copies go into the writer's queue.")
 
     def _add(self, caption: str, now: int | None = None, up: bool | None = None) -> None:
         d = Drawing(176, "One request, on three levels", caption)
@@ -122,3 +151,85 @@ def queue(names: Sequence[str], kept: Sequence[str]) -> Picture:
     d.text(672, 12, "newest", size=13, anchor="end")
     d.legend(2, 92, {"deleted": MISS, "kept": OURS})
     return d
+
+
+def folded_key(identity: Mapping[str, Any]) -> Picture:
+    lines = "\n".join(f"{name:<14}{str(value)[:64]}" for name, value in identity.items())
+    summary = "<summary>What our root covers, with the tenant. Try yours first.</summary>"
+    return Picture(lines, f"<details>{summary}<pre>{escape(lines)}</pre></details>")
+
+
+def _rows(title: str, rows: Mapping[str, Sequence[tuple[str, str] | None]]) -> Picture:
+    """Named rows of (label, colour) boxes. None is an empty place."""
+    alt = "; ".join(f"{name}: {[box[0] for box in row if box]}" for name, row in rows.items())
+    d = Drawing(46 * len(rows), title, alt)
+    for y, (name, row) in zip(range(4, 46 * len(rows), 46), rows.items(), strict=True):
+        d.text(2, y + 18, name, anchor="start", size=13, mono=True)
+        for i, box in enumerate(row):
+            label, colour = box or ("", PLAIN)
+            x, fill = 112 + 114 * i, 0.25 * bool(box)
+            d.box(x, y, 106, 36, label, colour, fill=fill, dashed=not box, size=12)
+    return d
+
+
+def restoring() -> list[tuple[Picture, str]]:
+    """The worked example, before and after the engine's own method runs on the toy cache."""
+    cache = ToyCache(8)
+    cache.compute(range(3))
+    request = cache.start(range(11))
+    names = dict(zip(cache.reusable(request), "ABCDE", strict=True))
+    cache.store.blocks = {f: kv_of(f) for f, name in names.items() if name != "D"}
+
+    def draw(when: str) -> Picture:
+        entries, empty = cache.pinned[request], [None] * (5 - len(request.block_table))
+        colours = [HIT, OURS, OURS]
+        tree = [
+            f"{names[e.fingerprint]}, "
+            + (f"child of {names[e.parent.fingerprint]}" if e.parent else "no parent")
+            for e in entries
+        ]
+        blocks = [f"pool block {block}" for block in request.block_table]
+        rows: dict[str, Sequence[tuple[str, str] | None]] = {
+            "the store": [
+                (n, PLAIN) if f in cache.store.blocks else None for f, n in names.items()
+            ],
+            "pinned": [*zip(tree, colours, strict=False), *empty],
+            "block_table": [*zip(blocks, colours, strict=False), *empty],
+        }
+        return _rows(f"{when}: {request.computed} of 11 tokens count as computed", rows)
+
+    before = draw("Before")
+    cache.restore_prefix(request)
+    return [
+        (before, "Memory had block A. The store has A, B, C and E."),
+        (draw("After"), "B and C are in the pool, linked and lent. D missed, so E was not read."),
+    ]
+
+
+def saving() -> list[tuple[Picture, str]]:
+    """The worked example, before and after the engine's own method runs on the toy cache."""
+    cache = ToyCache(8)
+    cache.compute([7, 7, 7])
+    cache.compute(range(7))
+    cache.evict()
+    names = dict(zip(cache.unsaved, "XABC", strict=True))
+    cache.max_jobs = 2
+
+    def draw(when: str) -> Picture:
+        waiting = [
+            (f"{names[e]}, evicted", MISS) if e.evicted else (names[e], HIT) for e in cache.unsaved
+        ]
+        jobs = [(f"copy of {n}", OURS) for e, n in names.items() if not e.evicted]
+        queued = cache.writer.jobs.qsize()
+        rows: dict[str, Sequence[tuple[str, str] | None]] = {
+            "unsaved": waiting,
+            "writer.jobs": [*jobs[:queued], *[None] * (cache.max_jobs - queued)],
+        }
+        return _rows(f"{when}: {queued} of the writer's {cache.max_jobs} places are taken", rows)
+
+    before = draw("Before")
+    cache.save_blocks()
+    return [
+        (before, "Four entries wait, the oldest on the left. X has been evicted."),
+        (draw("After"), "X is dropped. A and B are copied. C waits for a later call."),
+    ]

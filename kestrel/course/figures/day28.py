@@ -110,13 +110,21 @@ def soak(rounds: Sequence[Mapping[str, Any]]) -> Picture:
     x, y = "the random delay before the kill, ms", "blocks that the\nrestart loaded"
     with Plot(title, x=x, y=y, alt=alt, height=2.6) as plot:
         kinds = [
-            (False, "o", OURS, "left no temporary file"),
-            (True, "X", MISS, "died in mid-write"),
+            (False, "o", OURS, "between writes"),
+            (True, "X", MISS, "inside a write"),
         ]
         for torn, marker, colour, label in kinds:
             some = [r for r in rounds if r["killed_mid_write"] == torn]
             delays, loaded = [1000 * r["delay"] for r in some], [r["blocks_loaded"] for r in some]
-            plot.axes.scatter(delays, loaded, 45, colour, marker=marker, label=label)
+            named = f"{label} ({len(some)})"
+            plot.axes.scatter(delays, loaded, 45, colour, marker=marker, label=named)
         plot.axes.set_ylim(0, 1.15 * max(r["blocks_loaded"] for r in rounds) + 1)
-        plot.axes.legend(loc="lower right", ncols=2)
+        # Inside the axes, the legend's own marks would look like two more kills.
+        plot.axes.legend(
+            title="Key: the kill came",
+            loc="center left",
+            bbox_to_anchor=(1.02, 0.5),
+            frameon=True,
+            facecolor="none",
+        )
     return plot

@@ -8,9 +8,49 @@ import numpy as np
 from kestrel.course.display.drawing import Drawing
 from kestrel.course.display.palette import FOCUS, MISS, OURS, PLAIN
 from kestrel.course.display.picture import Picture
-from kestrel.course.display.plots import Plot, bars
+from kestrel.course.display.plots import Plot, bars, log_scale
 from kestrel.engine.graphs import GraphRunner
 from kestrel.engine.request import Request
+
+
+def shrinking(seconds: Mapping[int, float]) -> Picture:
+    """A decode step's time, by the bytes of weights that it reads."""
+    sizes = np.array(sorted(seconds))
+    ms = 1000 * np.array([seconds[size] for size in sizes])
+    title = (
+        f"With {sizes[-1] / sizes[0]:,.0f} times fewer bytes, "
+        f"a step is {ms[-1] / ms[0]:.1f} times as fast"
+    )
+    alt = "The time of a step against the size of the model, beside a line in proportion to size."
+    x, y = "weights read in a step, MB", "ms for a step"
+    with Plot(title, x=x, y=y, alt=alt, height=3) as plot:
+        plot.axes.plot(sizes / 1e6, ms, "o-", color=OURS, label="measured")
+        plot.axes.plot(
+            sizes / 1e6,
+            ms[-1] * sizes / sizes[-1],
+            "--",
+            color=PLAIN,
+            label="if only bytes counted",
+        )
+        log_scale(plot.axes.xaxis)
+        log_scale(plot.axes.yaxis)
+        plot.axes.legend(loc="lower right")
+    return plot
+
+
+def padding_a_step() -> Picture:
+    alt = "Three real spans, and a fourth of padding, whose KV goes to the spare block."
+    d = Drawing(150, "Three requests use the graph of four", alt)
+    spans = ["[17], at 5", "[42], at 20", "[8], at 3", "[0], at 0"]
+    blocks = ["block 2", "blocks 0 and 5", "block 7", "spare block 10"]
+    d.text(2, 26, "span", anchor="start", size=13)
+    d.text(2, 96, "its KV", anchor="start", size=13)
+    for i, colour in enumerate([OURS, OURS, OURS, MISS]):
+        d.box(70 + 152 * i, 6, 140, 40, spans[i], colour, mono=True, size=13)
+        d.arrow((140 + 152 * i, 48), (140 + 152 * i, 73))
+        d.box(70 + 152 * i, 76, 140, 40, blocks[i], colour, size=13)
+    d.legend(70, 138, {"a request": OURS, "padding": MISS})
+    return d
 
 
 def where_time_goes(seconds: Mapping[str, float]) -> Picture:
@@ -30,7 +70,7 @@ def where_time_goes(seconds: Mapping[str, float]) -> Picture:
 def one_layer(calls: Sequence[Any]) -> Picture:
     """Each call has a `name`, and a `start` and `end` in seconds."""
     begin, span = calls[0].start, calls[-1].end - calls[0].start
-    alt = "Ten kernel calls against time: four long matrix products, and six short calls."
+    alt = "Ten kernel calls against time: four matrix products, and six other calls."
     title = f"One layer is {len(calls)} calls in {span * 1e6:,.0f} µs (measured)"
     d = Drawing(19 * len(calls) + 26, title, alt)
     for i, call in enumerate(calls):

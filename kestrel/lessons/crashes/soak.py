@@ -54,6 +54,7 @@ def soak(
     seed: int = 0,
     inside: Path | None = None,
     store: Callable[[Path, int], Store] = DiskStore,
+    parts: Parts | None = None,  # in place of `store`, to replace more than the store
 ) -> list[Round]:
     numba.config.THREADING_LAYER = "workqueue"  # OpenMP's threads do not survive a fork
     torch.set_num_threads(1)
@@ -64,7 +65,8 @@ def soak(
         model, folder = write_tiny_model(Path(scratch, "model")), Path(scratch, "cache")
         engine = partial(LLM, model, device="cpu", num_threads=1, num_blocks=200)
         right = _bits(engine(enable_prefix_caching=False), prompts)
-        start = partial(engine, cache_dir=folder, cache_bytes=QUOTA, parts=Parts(store=store))
+        parts = parts or Parts(store=store)
+        start = partial(engine, cache_dir=folder, cache_bytes=QUOTA, parts=parts)
         for kill in trange(kills, desc="Kills", leave=False, disable=None):
             delay, litter = random.uniform(0, LONGEST_DELAY), set(folder.rglob("*.tmp"))
             with _doomed(_keep_writing, start, random.sample(prompts, len(prompts))) as (pid, _):

@@ -1,0 +1,89 @@
+"""The real tiered cache, with no model, no disk and no thread (day 27)."""
+
+import queue
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from kestrel.cache.eviction import LRU
+from kestrel.cache.fingerprint import fingerprints
+from kestrel.cache.prefix import PrefixCache
+from kestrel.cache.tiered import TieredCache
+from kestrel.cache.writer import Writer
+from kestrel.engine.pool import BlockPool
+from kestrel.engine.request import Request
+
+BLOCK_SIZE, BLOCK_BYTES = 2, 8
+
+
+def kv_of(fingerprint: bytes) -> np.ndarray:
+    """What the toy's model would compute for a block."""
+    return np.frombuffer(fingerprint[:BLOCK_BYTES], np.uint8)
+
+
+class ToyMemory:
+    block_bytes = BLOCK_BYTES
+
+    def __init__(self, num_blocks: int) -> None:
+        self._kv = np.zeros((num_blocks, BLOCK_BYTES), np.uint8)
+
+    def copy_block(self, block: int) -> Callable[[], np.ndarray]:
+        return self._kv[block].copy().ravel
+
+    def fill_block(self, block: int, data: np.ndarray) -> None:
+        self._kv[block] = data
+
+
+class ToyStore:
+    def __init__(self) -> None:
+        self.blocks: dict[bytes, np.ndarray] = {}
+
+    def load(self, fingerprint: bytes) -> np.ndarray | None:
+        return self.blocks.get(fingerprint)
+
+    def save(self, fingerprint: bytes, parent: bytes | None, kv: np.ndarray) -> bool:
+        self.blocks[fingerprint] = kv
+        return True
+
+    def touch(self, chain: Sequence[bytes]) -> int:
+        return next((i for i, name in enumerate(chain) if name not in self.blocks), len(chain))
+
+    def tidy(self) -> None:
+        """It has no quota."""
+
+
+class PausedWriter(Writer):
+    """The slowest of disks: its jobs wait until somebody takes them from the queue."""
+
+    def __init__(self) -> None:
+        self.errors, self.jobs = 0, queue.Queue()
+
+    def failed(self, error: Exception) -> None:
+        self.errors += 1
+
+
+class ToyCache(TieredCache):
+    new_writer = PausedWriter
+    store: ToyStore
+
+    def __init__(self, num_blocks: int) -> None:
+        pool, memory = BlockPool(num_blocks, BLOCK_SIZE), ToyMemory(num_blocks)
+        super().__init__(pool, LRU(), "toy", fingerprints, ToyStore(), memory)
+        self.writer.jobs.get()  # the opening `tidy`
+        self.max_jobs = 0  # so new blocks stay in `unsaved`
+
+    def start(self, tokens: Sequence[int]) -> Request:
+        """A request that has been lent its blocks from memory, and none from the store."""
+        PrefixCache.claim(self, request := Request(list(tokens)))
+        return request
+
+    def compute(self, tokens: Sequence[int]) -> None:
+        """Leave a prompt's full blocks in memory, as a finished request does."""
+        request = self.start(tokens)
+        for name in self.chain(request, len(tokens) // BLOCK_SIZE)[len(request.block_table) :]:
+            request.block_table.append(self.place_block(kv_of(name)))
+        request.computed = len(tokens)
+        self.publish(request)
+        self.release(request)
+        for block in request.block_table:
+            self.pool.release(block)
