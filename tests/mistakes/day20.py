@@ -1,3 +1,5 @@
+import numpy as np
+
 from kestrel.course.exercises.heavy.day20 import make_private
 from kestrel.engine.pool import BlockPool
 
@@ -18,6 +20,44 @@ class Trusting(BlockPool):
         pass
 
 
+class Searches(BlockPool):
+    def allocate(self):
+        if not self._free:
+            raise RuntimeError
+        self._free.pop()  # it serves only as a count
+        self.ref_count[block := self.find()] = 1
+        return block
+
+    def find(self):
+        return self.ref_count.index(0)
+
+
+class SearchesInALoop(Searches):
+    def find(self):
+        return next(b for b in range(self.num_blocks) if not self.ref_count[b])
+
+
+class SearchesWithNumPy(Searches):
+    def __init__(self, num_blocks, block_size):
+        super().__init__(num_blocks, block_size)
+        self.ref_count = np.array(self.ref_count)
+
+    def find(self):
+        return int(self.ref_count.argmin())
+
+
+class CountsTheFree(BlockPool):
+    @property
+    def free(self):
+        return self.ref_count.count(0)
+
+
+class LooksInTheFreeList(BlockPool):
+    def _require_held(self, block):
+        if block in self._free:
+            raise RuntimeError
+
+
 def leaks(table, index, memory):
     table.pool.share(table.blocks[index])
     make_private(table, index, memory)
@@ -34,6 +74,11 @@ MISTAKES = {
         (OneTooMany, "exactly full"),
         (FreesEarly, "its last holder"),
         (Trusting, "that block is free"),
+        (Searches, "allocate() took"),
+        (SearchesInALoop, "allocate() took"),
+        (SearchesWithNumPy, "allocate() took"),
+        (CountsTheFree, "`free` took"),
+        (LooksInTheFreeList, "share(0) took"),
     ],
     "blocks_in_use": [(36, "no sharing"), (15, "not full")],
     "make_private": [

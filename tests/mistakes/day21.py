@@ -1,4 +1,12 @@
+from dataclasses import replace
+
+import numba
 import numpy as np
+
+from kestrel.kernels.cpu import attention as paged
+from kestrel.kernels.cpu.attention import LANES, PITCH, ROWS, WIDTH
+from kestrel.kernels.cpu.memory import add_outer, load, put, store
+from kestrel.kernels.interface import make_batch, pad_tables, span_slots
 
 
 def attender(scale=True, whole=False, lookup=True, shrink=True, shift=True):
@@ -24,13 +32,119 @@ def gathers(query, keys, values, table, length):
     return weights @ values / weights.sum()
 
 
+@numba.njit
+def changes_a_type(query, keys, values, table, length):
+    _, size, dim = keys.shape
+    top, total, mixed = -np.inf, 0.0, np.zeros(dim, np.float32)
+    for p in range(length):
+        score = (keys[table[p // size], p % size] * query).sum() / dim**0.5
+        shrink, top = np.exp(top - max(top, score)), max(top, score)
+        total = total * shrink + np.exp(score - top)
+        mixed = mixed * shrink + np.exp(score - top) * values[table[p // size], p % size]
+    return mixed / total
+
+
+def never_shrinks(top, total, mixed, scores, values):
+    weights = np.exp(scores - (top := max(top, scores.max())))
+    return top, total + weights.sum(), mixed + weights @ values
+
+
+def batch_with(**fields):
+    def build_batch(spans, size):
+        batch = make_batch(spans, size)
+        return replace(batch, **{name: change(batch) for name, change in fields.items()})
+
+    return build_batch
+
+
+def writer(transposed=True, rounds=True, shift=0):
+    def write_kv(heads, slots, cache):
+        _, kv_heads, blocks, size, dim = cache.shape
+        for token, kind, head, d in np.ndindex(len(slots), 2, kv_heads, dim):
+            block, offset = divmod(slots[token], size)
+            at = ((kind * kv_heads + head) * blocks + block + shift) * size * dim
+            at += d * size + offset if transposed and not kind else offset * dim + d
+            number = heads[token, (kind - 2) * kv_heads + head, d]
+            if rounds:
+                put(cache, at, number)
+            else:
+                cache.reshape(-1)[at] = abs(number) if cache.dtype == np.uint16 else number
+
+    return write_kv
+
+
+def scorer(step):
+    def score(zero, queries, cache, head, table, begin, end, scores):
+        _, _, blocks, size, dim = cache.shape
+        position = begin
+        while position < end:
+            at, sums = (head * blocks + table[position // size]) * size * dim, zero
+            for d in range(dim):
+                keys = load(cache, at + d * size + position % size, LANES)
+                sums = add_outer(queries, d * ROWS, 1, ROWS, keys, sums)
+            store(scores, position - begin, PITCH, sums)
+            position += step
+
+    return score
+
+
+def mixer(backwards_in_a_block=False, whole_blocks=False):
+    def mix(zero, weights, cache, head, table, begin, end, parts):
+        _, kv_heads, blocks, size, dim = cache.shape
+        for d in range(0, dim, WIDTH):
+            sums = zero
+            for index in range(begin // size, (end - 1) // size + 1):
+                low, high = max(begin, index * size), (index + 1) * size
+                high = high if whole_blocks else min(end, high)
+                for i in range(low, high):
+                    p = low + high - 1 - i if backwards_in_a_block else i
+                    slot = ((kv_heads + head) * blocks + table[index]) * size + p % size
+                    value = load(cache, slot * dim + d, WIDTH)
+                    sums = add_outer(weights, p - begin, PITCH, ROWS, value, sums)
+            store(parts, d, parts.shape[1], sums)
+
+    return mix
+
+
 MISTAKES = {
+    "add_block": [(never_shrinks, "shrink both")],
+    "span_slots": [
+        (lambda span, size: span_slots(replace(span, start=0), size), "count from `start`"),
+        (lambda span, size: make_batch([span], size).slots, "does the work"),
+    ],
+    "pad_tables": [
+        (lambda spans: pad_tables(spans).astype(np.int64), "int32"),
+        (lambda spans: np.where(pad_tables(spans), pad_tables(spans), -1), "then zeros"),
+    ],
+    "build_batch": [
+        (batch_with(logit_rows=lambda batch: batch.starts[1:] - 1), "wants logits"),
+        (batch_with(singles=lambda batch: int(sum(np.diff(batch.starts) == 1))), "before the"),
+        (batch_with(longest=lambda batch: np.diff(batch.starts).max()), "Python int"),
+        (batch_with(logit_rows=lambda batch: np.array(list(batch.logit_rows))), "it is empty"),
+    ],
+    "write_kv": [
+        (writer(transposed=False), "[dim][size]"),
+        (writer(rounds=False), "Write with `put`"),
+        (writer(shift=9), "at the line: put(cache, at, number)"),
+    ],
+    "score": [
+        (scorer(step=LANES), "fewer than LANES"),
+        (scorer(step=1), "each vector of the cache once"),
+        (scorer(step=0), "Does the loop end?"),
+        (lambda *arguments: paged.score(*arguments), "Write your own"),
+    ],
+    "mix": [
+        (mixer(whole_blocks=True), "is NaN"),
+        (mixer(backwards_in_a_block=True), "last bits change"),
+    ],
     "paged_attention": [
         (attender(scale=False), "square root"),
         (attender(whole=True), "Stop at `length`"),
         (attender(lookup=False), "need not be block 0"),
         (attender(shrink=False), "shrink both"),
         (attender(shift=False), "Subtract `top`"),
+        (attender(whole=True), "the line:\n    scores = keys[block, :count]"),
+        (changes_a_type, "keep one type"),
         (gathers, "without gathering"),
     ],
     "key_offset": [(19776, "two bytes"), (25216, "Which block of the pool")],

@@ -5,6 +5,7 @@ from typing import Any
 
 from kestrel.base.moved import ref_count_of
 from kestrel.course.checking.exercise import Exercise, Heavy, Wrong, attempt, brief, number
+from kestrel.course.exercises.pool_cost import require_no_search
 from kestrel.engine.pool import BlockPool
 
 
@@ -77,7 +78,11 @@ def _check_pool(make: Any) -> str:
             audit.change(chance.choice(["share", "release", "release"]), block)
         else:
             audit.allocate()
-    return "Through 500 random calls, no block was lost and none was handed out twice."
+    require_no_search(make)
+    return (
+        "Through 500 random calls, no block was lost and none was handed out twice. "
+        "In a large pool, no call searched."
+    )
 
 
 EXERCISES = [

@@ -4,7 +4,46 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
-from kestrel.course.checking.exercise import Exercise, Heavy, agrees, number
+import numpy as np
+from numpy import ndarray
+
+from kestrel.course.checking.exercise import Exercise, Heavy, Wrong, agrees, attempt, brief, number
+from kestrel.course.exercises.batches import check_batch, check_slots, check_tables
+from kestrel.kernels.interface import make_batch, pad_tables, span_slots
+
+
+def add_block(
+    top: float, total: float, mixed: ndarray, scores: ndarray, values: ndarray
+) -> tuple[float, float, ndarray]:
+    new_top = max(top, scores.max())
+    shrink, weights = np.exp(top - new_top), np.exp(scores - new_top)
+    return new_top, total * shrink + weights.sum(), mixed * shrink + weights @ values
+
+
+def _check_add_block(function: Any) -> str:
+    cases = [  # top, total, mixed, scores, and what is new in the case
+        (-np.inf, 0.0, [0, 0], [2], "A weight is exp(score - top), with the new top."),
+        (-np.inf, 0.0, [0, 0], [1, 3, 0], "Every position adds its weight, and its value."),
+        (4.0, 1.5, [3, 6], [1, 2], "No new score beats `top`, so it stays."),
+        (1.0, 1.5, [3, 6], [0, 3], "When `top` rises, shrink both `total` and `mixed`."),
+        (900.0, 1.5, [3, 6], [901, 899], "Subtract `top` before the exponential."),
+    ]
+    for top, total, mixed, scores, why in cases:
+        values = np.arange(1.0, 1 + 2 * len(scores)).reshape(-1, 2)
+        right = add_block(top, total, np.array(mixed, float), np.array(scores, float), values)
+        with np.errstate(all="ignore"):
+            arrays = np.array(mixed, float), np.array(scores, float), values.copy()
+            found = attempt(function, top, total, *arrays)
+        if not isinstance(found, tuple | list) or len(found) != 3:
+            raise Wrong(f"Return (top, total, mixed), not {brief(found)}.")
+        for name, yours, ours in zip(("top", "total", "mixed"), found, right, strict=True):
+            if np.shape(yours) != np.shape(ours) or not np.allclose(yours, ours):
+                raise Wrong(
+                    f"From top {top}, total {total} and mixed {mixed}, with the scores {scores} "
+                    f"and the values {values.tolist()}, `{name}` became {np.round(yours, 4)}, "
+                    f"and should be {np.round(ours, 4)}. {why}"
+                )
+    return "It is right for a first block, a top that stays, a top that rises, and large scores."
 
 
 def window_blocks(table: Sequence[int], position: int, window: int, size: int) -> list[int]:
@@ -28,7 +67,43 @@ def _check_window(function: Any) -> str:
 
 
 EXERCISES = [
+    Exercise(
+        name="add_block",
+        solution=add_block,
+        check=_check_add_block,
+        hints=(
+            "Find the new top first. Every weight, old or new, must be relative to it.",
+            "`np.exp(-np.inf)` is 0, so the first block needs no special case.",
+        ),
+    ),
     Heavy("day21", "paged_attention"),
+    Exercise(
+        name="span_slots",
+        solution=span_slots,
+        check=check_slots,
+        hints=("Token `i` of the span is at position `span.start + i`. Day 20 found its slot.",),
+    ),
+    Exercise(
+        name="pad_tables",
+        solution=pad_tables,
+        check=check_tables,
+        hints=("Start from `np.zeros`, as wide as the longest table, and fill in each row.",),
+    ),
+    Exercise(
+        name="build_batch",
+        solution=make_batch,
+        check=check_batch,
+        fit=lambda function: {"runner.make_batch": function},
+        hints=(
+            "Go through the spans once, and let some lists grow. Make the arrays at the end.",
+            "After you add a span's tokens, the number of tokens so far is the next entry of "
+            "`starts`. The span's last row is one less.",
+            "`singles` stops counting at the first span that has several tokens.",
+        ),
+    ),
+    Heavy("day21", "write_kv"),
+    Heavy("day21", "score"),
+    Heavy("day21", "mix"),
     Exercise(
         name="key_offset",
         solution=39552,

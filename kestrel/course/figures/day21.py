@@ -8,8 +8,10 @@ from kestrel.course.display.drawing import Drawing
 from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SERIES, YOURS
 from kestrel.course.display.picture import Picture
 from kestrel.course.display.plots import Plot, bars, log_scale
+from kestrel.course.figures.day17 import visible
 from kestrel.kernels.interface import Batch
 from kestrel.lessons.gpu.sectors import Trace
+from kestrel.model.tokenizer import Tokenizer
 
 
 def three_ways(in_order: float, shuffled: float, copied: float) -> Picture:
@@ -17,7 +19,7 @@ def three_ways(in_order: float, shuffled: float, copied: float) -> Picture:
         f"Shuffled blocks take {shuffled / in_order:.1f} times as long. "
         f"Copying them into order first takes {copied / in_order:.1f} times"
     )
-    alt = "Three bars. Blocks in order and shuffled take similar times; copying first takes longer."
+    alt = "Three bars. The times with blocks in order, shuffled, and shuffled but copied first."
     times = {"in order": in_order, "shuffled": shuffled, "shuffled, copied first": copied}
     with Plot(title, x="ms of attention for one token (measured)", y="", alt=alt, height=2) as plot:
         bars(plot.axes, {k: s * 1000 for k, s in times.items()}, [PLAIN, OURS, MISS], "{:.1f}")
@@ -105,6 +107,64 @@ def end_to_end(batch: Batch) -> Picture:
         d.bracket(left + 3, right - 3, 98, "ABC"[s])
         blocks = np.trim_zeros(table, "b").tolist()
         d.row((left + right) / 2 - 12 * len(blocks), 132, 24, 24, blocks, SERIES[s])
+    return d
+
+
+def steps(batches: Sequence[Batch], tokenizer: Tokenizer) -> Iterator[tuple[Picture, str]]:
+    """The rows of each step of a real run. A request is known by its first block."""
+    requests = list(dict.fromkeys(int(b) for batch in batches for b in batch.block_tables[:, 0]))
+    width = 600 / max(len(batch.slots) for batch in batches)
+    for number, batch in enumerate(batches, 1):
+        counts = np.diff(batch.starts)
+        owners = [requests.index(block) for block in batch.block_tables[:, 0]]
+        shares = ", ".join(f"{n} of {chr(65 + o)}" for o, n in zip(owners, counts, strict=True))
+        mixed = " One request adds a single token while another reads its prompt."
+        caption = f"Rows: {shares}.{mixed if batch.singles and batch.longest > 1 else ''}"
+        d = Drawing(142, f"Step {number} of the real engine: {len(batch.slots)} rows", caption)
+        colours = [SERIES[owner % len(SERIES)] for owner in np.repeat(owners, counts)]
+        words = [visible(tokenizer.decode([token])) for token in batch.token_ids.tolist()]
+        lines = {"token": words, "position": batch.positions.tolist(), "slot": batch.slots.tolist()}
+        for i, (name, labels) in enumerate(lines.items()):
+            d.text(2, 20 + 36 * i, name, anchor="start", size=13)
+            d.row(76, 4 + 36 * i, width, 32, labels, colours)
+        for s, owner in enumerate(owners):
+            left, right = 76 + width * batch.starts[s : s + 2]
+            d.bracket(left + 3, right - 3, 112, chr(65 + owner))
+        yield d, caption
+
+
+def one_write(blocks: int, size: int, dim: int, slot: int) -> Picture:
+    """Where one token's key and value go, in a cache of one KV head."""
+    (block, offset), half = divmod(slot, size), blocks * size * dim
+    key = [(block * dim + d) * size + offset for d in range(dim)]
+    value = [half + slot * dim + d for d in range(dim)]
+    title = f"Slot {slot}: the key goes to elements {key}, and the value to {value}"
+    d = Drawing(170, title, "The cache as numbered elements. A key is spread out; a value is not.")
+    width = 620 / half
+    for row, (name, places, colour) in enumerate([("keys", key, OURS), ("values", value, FOCUS)]):
+        y, elements = 6 + 84 * row, range(row * half, (row + 1) * half)
+        d.text(2, y + 16, name, anchor="start", size=13)
+        d.row(56, y, width, 32, elements, [colour if at in places else PLAIN for at in elements])
+        for b in range(blocks):
+            left = 56 + b * size * dim * width
+            d.bracket(left + 3, left + size * dim * width - 3, y + 36, f"block {b}")
+    return d
+
+
+def overhang(size: int, begin: int, end: int, lanes: int = 16) -> Picture:
+    """The stores that fill one row of scores, in blocks with fewer positions than lanes."""
+    firsts = [begin, *range((begin // size + 1) * size, end, size)]
+    title = f"Positions {begin} to {end - 1} in blocks of {size} take {len(firsts)} stores"
+    alt = "Each store begins where the right scores of the one before it end, and covers the rest."
+    d = Drawing(34 * len(firsts) + 34, title, alt)
+    width = 616 / (firsts[-1] - begin + lanes)
+    for row, first in enumerate(firsts):
+        good = range(first, min(end, (first // size + 1) * size))
+        labels = [p if p in good else "?" for p in range(first, first + lanes)]
+        colours = [MISS if label == "?" else HIT for label in labels]
+        d.text(2, 18 + 34 * row, f"store {row + 1}", anchor="start", size=13)
+        d.row(60 + width * (first - begin), 4 + 34 * row, width, 28, labels, colours, size=10)
+    d.legend(60, 34 * len(firsts) + 22, {"this position's score": HIT, "overhang": MISS})
     return d
 
 

@@ -56,9 +56,14 @@ def note_replaced(parts: list[Part]) -> list[Part]:
     """At one seam the later part runs. The earlier still does, if the later is built on it."""
     for index, part in enumerate(parts):
         for later in parts[index + 1 :]:
-            if part.seams.keys() <= later.seams.keys() and not _inherits(later.answer, part.path):
+            if part.seams.keys() <= _taken(later) and not _inherits(later.answer, part.path):
                 part.replaced_by = later
     return parts
+
+
+def _taken(part: Part) -> set[str]:
+    """A piece of a kernel runs inside our kernel, and so displaces a whole one of the reader's."""
+    return {*part.seams, *(seam.rpartition(".")[0] for seam in part.seams if seam.count(".") > 1)}
 
 
 def _inherits(answer: Any, path: Path) -> bool:

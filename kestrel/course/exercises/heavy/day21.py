@@ -9,8 +9,12 @@ import numpy as np
 from numpy import ndarray
 
 from kestrel.base.rounding import cdiv
-from kestrel.course.checking.exercise import Exercise, Wrong, attempt, brief
+from kestrel.course.checking.exercise import Exercise, Wrong, brief
 from kestrel.course.checking.extract import plain
+from kestrel.course.exercises.heavy.slips import first_nan, run
+from kestrel.course.exercises.heavy.tile_checks import check_mix, check_score, check_write_kv
+from kestrel.course.reader.compiled import row_kernel_of
+from kestrel.kernels.cpu import attention as paged
 from kestrel.kernels.interface import Batch
 
 # Length, block size, whether the blocks are shuffled, the size of the query, and the likely cause.
@@ -62,24 +66,35 @@ def _problem(length: int, size: int, shuffled: bool, scale: float, dim: int = 4)
     return (query, *pool, table.astype(np.int32), length), weights @ dense[1] / weights.sum()
 
 
+def _why_nan(function: Any, arguments: tuple[Any, ...]) -> str:
+    cleaned = run("In a pool with no NaN", function, *map(np.nan_to_num, arguments))
+    cause = (
+        "NaN comes from inf - inf, inf / inf, 0 * inf or 0 / 0."
+        if np.isnan(cleaned).any()
+        else "It read a slot that is not one of the sequence's."
+    )
+    line = first_nan(plain(function), *arguments)
+    return f"The first NaN appears at the line:\n    {line}\n{cause}" if line else cause
+
+
 def _check_attention(function: Any) -> str:
     # As plain Python first, where a wrong index is an error and not a read of someone's memory.
     for version, (length, size, shuffled, scale, why) in product(
         (plain(function), function), CASES
     ):
         arguments, right = _problem(length, size, shuffled, scale)
-        with np.errstate(all="ignore"):
-            found = attempt(version, *arguments)
-        if np.shape(found) != right.shape or not np.allclose(found, right, atol=1e-4):
-            table = arguments[3][:-1].tolist()
-            raise Wrong(
-                f"For length {length}, in blocks of {size} with the table {table}, it gave "
-                f"{brief(found)}, and should give {brief(right)}. {why}"
-            )
+        case = f"For length {length}, in blocks of {size}, with table {arguments[3][:-1].tolist()}"
+        found = run(case, version, *arguments)
+        if np.shape(found) != right.shape:
+            raise Wrong(f"{case}, it gave {brief(found)}. Return an array of `dim` numbers.")
+        if np.isnan(found).any():
+            raise Wrong(f"{case}, it gave NaN. {_why_nan(version, arguments)} {why}")
+        if not np.allclose(found, right, atol=1e-4):
+            raise Wrong(f"{case}, it gave {brief(found)}, and should give {brief(right)}. {why}")
     arguments, _ = _problem(4096, 16, True, 1, dim=32)
     tracemalloc.start()
     try:
-        attempt(function, *arguments)
+        run("For length 4096", function, *arguments)
         allocated = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -129,6 +144,43 @@ EXERCISES = [
             "to take one position at a time.",
             "With `new_top = max(top, score)`, multiply `total` and `mixed` by "
             "`np.exp(top - new_top)`. Then add the new weight, and the weight times the value.",
+        ),
+    ),
+    Exercise(
+        name="write_kv",
+        solution=paged.write_kv,
+        check=check_write_kv,
+        fit=lambda function: {"kernels.write_kv": row_kernel_of(function)},
+        hints=(
+            "Find where the block of keys begins, and where the block of values begins. The "
+            "second is `kv_heads * blocks` blocks after the first.",
+            "Inside a block, the next dimension of a key is `size` elements further on. The next "
+            "dimension of a value is the next element.",
+        ),
+    ),
+    Exercise(
+        name="score",
+        solution=paged.score,
+        check=check_score,
+        fit=lambda function: {"kernels.attention.score": function},
+        hints=(
+            "For each run of positions, start from `zero`, call `add_outer` once for each "
+            "dimension, and `store` the tile.",
+            "A run ends after LANES positions, or at the end of its block if that comes first. "
+            "The next `store` overwrites the lanes that went too far.",
+            "The queries' numbers for dimension `d` begin at `d * ROWS`, with a stride of 1.",
+        ),
+    ),
+    Exercise(
+        name="mix",
+        solution=paged.mix,
+        check=check_mix,
+        fit=lambda function: {"kernels.attention.mix": function},
+        hints=(
+            "The outer loop takes WIDTH dimensions at a time. For each, one tile collects all "
+            "the positions, and is stored once.",
+            "The weights of position `p` begin at `p - begin`, with a stride of PITCH.",
+            "A division for every position is slow. Loop over blocks, and then inside each.",
         ),
     ),
 ]
