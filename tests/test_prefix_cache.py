@@ -144,7 +144,7 @@ def test_the_heap_of_leaves_does_not_grow_with_hits():
     for entry in entries * 1000:
         tree.pin(entry)
         tree.unpin(entry)
-    assert len(tree._leaves) <= 10
+    assert len(tree.leaves) <= 10
     assert [tree.evict().block for _ in entries] == [0, 1, 2, 3, 4]
 
 

@@ -63,12 +63,15 @@ class PrefixCache(Cache):
         return hits
 
     def claim(self, request: Request) -> None:
+        """Start the request's block table with the blocks that it hits."""
         self.pinned[request] = []
         for entry in self.lookup(request):
-            self.lend(entry, request)
+            request.block_table.append(self.pin(entry, request))
+            request.computed += self.pool.block_size
             self.counts["memory_hit_blocks"] += 1
 
     def publish(self, request: Request) -> None:
+        """Cache, and pin, the blocks that the request has filled since the last call."""
         pinned, full = self.pinned[request], request.computed // self.pool.block_size
         if len(pinned) == full:
             return
@@ -83,6 +86,7 @@ class PrefixCache(Cache):
             request.block_table[index] = self.pin(entry, request)
 
     def release(self, request: Request) -> None:
+        """Unpin the tail first, so that the head is ranked as the more recently used."""
         for entry in reversed(self.pinned.pop(request, [])):
             self.tree.unpin(entry)
 
@@ -109,6 +113,7 @@ class PrefixCache(Cache):
         return self.tree.add(fingerprint, parent, block)
 
     def pin(self, entry: Entry, request: Request) -> int:
+        """Make the request a user of the entry and a holder of its block, and return the block."""
         self.tree.pin(entry)
         self.pinned[request].append(entry)
         self.pool.share(entry.block)

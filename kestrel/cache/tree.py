@@ -28,8 +28,8 @@ class PrefixTree:
         self.policy = policy
         self.entries: dict[bytes, Entry] = {}
         self.idle = 0  # entries with no users. Whoever uses a block uses its ancestors too.
-        self._leaves: list[tuple[float, int, Entry]] = []  # a heap; stale places are skipped
-        self._tickets = itertools.count()
+        self.leaves: list[tuple[float, int, Entry]] = []  # a heap; stale places are skipped
+        self.tickets = itertools.count()
 
     def add(self, fingerprint: bytes, parent: Entry | None, block: int) -> Entry:
         entry = self.entries[fingerprint] = Entry(fingerprint, parent, block)
@@ -47,12 +47,22 @@ class PrefixTree:
         entry.rank = self.policy.rank(entry.fingerprint)
         entry.users -= 1
         self.idle += entry.users == 0
-        self._offer(entry)
+        self.offer(entry)
+
+    def offer(self, entry: Entry) -> None:
+        """Give the entry a place in the heap, if it is a leaf that nobody is using."""
+        if entry.users or entry.children:
+            return
+        entry.ticket = next(self.tickets)
+        heapq.heappush(self.leaves, (entry.rank, entry.ticket, entry))
+        if len(self.leaves) > 2 * len(self.entries):  # mostly stale: hits, and no evictions
+            self.leaves = [place for place in self.leaves if place[1] == place[2].ticket]
+            heapq.heapify(self.leaves)
 
     def evict(self) -> Entry:
         """Remove the lowest-ranked leaf that nobody is using."""
-        while self._leaves:
-            _, ticket, entry = heapq.heappop(self._leaves)
+        while self.leaves:
+            _, ticket, entry = heapq.heappop(self.leaves)
             if ticket != entry.ticket:
                 continue
             del self.entries[entry.fingerprint]
@@ -60,7 +70,7 @@ class PrefixTree:
             self.idle -= 1
             if entry.parent:
                 entry.parent.children -= 1
-                self._offer(entry.parent)
+                self.offer(entry.parent)
             self.policy.evicted(entry.fingerprint)
             return entry
         raise RuntimeError("No block can be evicted. Does each fingerprint cover its parent's?")
@@ -76,13 +86,4 @@ class PrefixTree:
         finally:
             for entry in entries:
                 entry.children -= 1
-                self._offer(entry)
-
-    def _offer(self, entry: Entry) -> None:
-        if entry.users or entry.children:
-            return
-        entry.ticket = next(self._tickets)
-        heapq.heappush(self._leaves, (entry.rank, entry.ticket, entry))
-        if len(self._leaves) > 2 * len(self.entries):  # mostly stale: hits, and no evictions
-            self._leaves = [place for place in self._leaves if place[1] == place[2].ticket]
-            heapq.heapify(self._leaves)
+                self.offer(entry)

@@ -2,6 +2,8 @@ import hashlib
 
 import numpy as np
 
+from kestrel.course.exercises.day24 import polynomial
+
 
 def chain(pack, chained=True, partial=False):
     def fingerprints(token_ids, block_size, parent):
@@ -20,6 +22,75 @@ def four_bytes(block):
     return np.array(block, "<u4").tobytes()
 
 
+def match(cache, request, blocks=None):
+    names = cache.reusable(request) if blocks is None else cache.chain(request, blocks)
+    return [cache.tree.entries[name] for name in names if name in cache.tree.entries]
+
+
+def match_and_pin(cache, request):
+    hits = match(cache, request)
+    for entry in hits:
+        cache.tree.pin(entry)
+    return hits
+
+
+def endless(cache, request):
+    hits = []
+    while not hits:
+        hits = match(cache, request)
+
+
+def pin(tree=True, pool=True, returns=True):
+    def pin_block(cache, entry, request):
+        cache.pinned[request].append(entry)
+        if tree:
+            cache.tree.pin(entry)
+        if pool:
+            cache.pool.share(entry.block)
+        return entry.block if returns else None
+
+    return pin_block
+
+
+def claim(step=None, counts=1, always=True):
+    def claim_prefix(cache, request):
+        if (hits := cache.lookup(request)) or always:
+            cache.pinned[request] = []
+        request.block_table = [cache.pin(entry, request) for entry in hits]
+        request.computed = len(hits) * (step or cache.pool.block_size)
+        cache.counts["memory_hit_blocks"] += counts * len(hits)
+
+    return claim_prefix
+
+
+def publish(early=False, direct=False, orphans=False, twins=True, leak=False, swap=True):
+    def publish_blocks(cache, request):
+        pinned, table = cache.pinned[request], request.block_table
+        full = (len(request.tokens) if early else request.computed) // cache.pool.block_size
+        for index in range(len(pinned), full):
+            name = cache.chain(request, full)[index]
+            if not twins or name not in cache.tree.entries:
+                parent = pinned[-1] if pinned and not orphans else None
+                (cache.tree if direct else cache).add(name, parent, table[index])
+            elif not leak:
+                cache.pool.release(table[index])
+            block = cache.pin(cache.tree.entries[name], request)
+            if swap:
+                table[index] = block
+
+    return publish_blocks
+
+
+def release(order=reversed, forget=True, pool=False):
+    def release_blocks(cache, request):
+        for entry in order(cache.pinned.pop(request) if forget else cache.pinned[request]):
+            cache.tree.unpin(entry)
+            if pool:
+                cache.pool.release(entry.block)
+
+    return release_blocks
+
+
 MISTAKES = {
     "fingerprints": [
         (chain(four_bytes, chained=False), "though its KV differs"),
@@ -27,6 +98,40 @@ MISTAKES = {
         (chain(lambda block: "".join(map(str, block)).encode()), "a fixed width"),
         (chain(lambda block: sum(block).to_bytes(8)), "order of the tokens"),
         (chain(bytes), "raised ValueError"),
+        (chain(lambda block: four_bytes([polynomial(block) % 2**32])), "not a summary"),
+        (chain(lambda block: four_bytes([block[0], block[-1]])), "not a summary"),
+    ],
+    "match_prefix": [
+        (lambda cache, request: [], "Return a list of entries"),
+        (match, "is deleted"),
+        (lambda c, r: match(c, r, len(r.tokens) // c.pool.block_size), "arrives with [1, 2, 3, 4]"),
+        (match_and_pin, "must change nothing"),
+        (endless, "never end"),
+    ],
+    "pin_block": [
+        (pin(tree=False), "users"),
+        (pin(pool=False), "one holder for each table"),
+        (pin(returns=False), "Return the number"),
+    ],
+    "claim_prefix": [
+        (claim(step=1), "counts tokens"),
+        (claim(step=2), "counts tokens"),
+        (claim(counts=0), "memory_hit_blocks"),
+        (claim(always=False), "even an empty one"),
+    ],
+    "publish_blocks": [
+        (publish(early=True), "full, computed and not yet cached"),
+        (publish(direct=True), "through `cache.add`"),
+        (publish(twins=False), "not yet cached"),
+        (publish(orphans=True), "A parent is"),
+        (publish(leak=True), "one holder for each table"),
+        (publish(swap=False), "changes to the twin's block"),
+    ],
+    "release_blocks": [
+        (release(order=list), "from the last block to the first"),
+        (release(forget=False), "has been released has none"),
+        (release(pool=True), "one holder for each table"),
+        (release(), "raised KeyError"),
     ],
     "tokens_computed": [(86, "its last token must run"), (94, "how many whole blocks")],
     "collide": [

@@ -1,4 +1,4 @@
-from kestrel.course.labs.helpdesk import RULES
+from kestrel.course.labs.helpdesk import RULES, visits
 
 
 def template(layout, order=sorted):
@@ -11,11 +11,34 @@ def template(layout, order=sorted):
     )
 
 
+def everything(visit):
+    """One prompt for all, so that every token is reused."""
+    facts = [[v.time, *v.account.values(), *v.history, v.question] for v in visits()]
+    return RULES + "".join(map("".join, facts))
+
+
+def reused(which=slice(None), end=-1, whole=True):
+    def reused_tokens(earlier, prompt, size):
+        lengths = range(len(prompt[:end]) + 1)
+        shared = [n for other in earlier[which] for n in lengths if other[:n] == prompt[:n]]
+        return max(shared, default=0) // size * size if whole else max(shared, default=0)
+
+    return reused_tokens
+
+
 MISTAKES = {
+    "reused_tokens": [
+        (reused(whole=False), "whole blocks only"),
+        (reused(end=None), "last token always runs"),
+        (reused(which=slice(-1, None)), "Every earlier prompt"),
+    ],
     "help_desk_prompt": [
-        (template("Time: {time}\n{rules}\n{account}\n{history}{question}"), "'Time: 09:"),
-        (template("{rules}\n{account}\n{question}\n{history}{time}"), "follows a change"),
-        (template("{rules}\n{account}\n{history}{question} {time}", list), "follows a change"),
+        (template("Time: {time}\n{rules}\n{account}\n{history}{question}"), "The time is new"),
+        (template("{time}\n{rules}\n{account}\n{history}{question}", list), "in another order"),
+        (template("{account}\n{rules}\n{history}{question} {time}", list), "before the rules"),
+        (everything, "lacks '16:41:09'"),
+        (template("{rules}\n{account}\n{question}\n{history}{time}"), "The question is new"),
+        (template("{rules}\n{account}\n{history}{question} {time}", list), "last visit: 12 of 15"),
         (template("{rules}\n{account}\n{time}\n{history}{question}"), "follows a change"),
         (template("{rules}\n{account}\n{history}{question}"), "lacks '09:02:00'"),
     ],

@@ -1,12 +1,15 @@
 """Prefix fingerprints."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from kestrel.cache.fingerprint import fingerprints
+from kestrel.cache.prefix import PrefixCache
 from kestrel.course.checking.exercise import Exercise, Wrong, attempt, brief, number
+from kestrel.course.exercises.cache_referee import check_of
 from kestrel.course.figures.day24 import two_chains
 
 ROOT, OTHER_ROOT = bytes(32), bytes([1] * 32)
@@ -35,6 +38,19 @@ def _chain(function: Any, ids: list[int], parent: bytes = ROOT, size: int = 2) -
     return chain
 
 
+def _check_near_misses(function: Any) -> None:
+    """A strong hash of a weak summary, such as a weighted sum, collides as the summary does."""
+    long = list(range(1, 17))
+    edits = [[*long[:at], 0, *long[at + 1 :]] for at in range(16)]
+    seen: dict[bytes, list[int]] = {}
+    for block in [*map(list, product(range(4), range(300))), long, *edits]:
+        if (twin := seen.setdefault(_chain(function, block, size=len(block))[0], block)) != block:
+            raise Wrong(
+                f"The blocks {twin} and {block} got the same fingerprint. "
+                "Hash all the ids themselves, not a summary of them."
+            )
+
+
 def _check_fingerprints(function: Any) -> Any:
     for size, length in [(2, 0), (2, 1), (2, 2), (2, 3), (2, 4), (1, 3), (3, 7)]:
         _chain(function, list(range(1, length + 1)), size=size)
@@ -46,13 +62,15 @@ def _check_fingerprints(function: Any) -> Any:
     for a, b, why in TWINS:
         if _chain(function, a) == _chain(function, b):
             raise Wrong(f"The blocks {a} and {b} got the same fingerprint. {why}")
+    _check_near_misses(function)
     if (changed := _chain(function, [9, 9, 3, 4]))[1] == whole[1]:
         raise Wrong(
             "[3, 4] got the same fingerprint after [1, 2] as after [9, 9], though its KV differs.",
             two_chains([[1, 2, 3, 4], [9, 9, 3, 4]], [whole, changed], 2),
         )
-    if _chain(function, [1, 2], OTHER_ROOT)[0] == whole[0]:
-        raise Wrong("[1, 2] got the same fingerprint under two parents. Start from `parent`.")
+    for parent in (OTHER_ROOT, b"\1" + ROOT[1:], ROOT[1:] + b"\1"):
+        if _chain(function, [1, 2], parent)[0] == whole[0]:
+            raise Wrong("[1, 2] got the same fingerprint under two parents. Hash all of `parent`.")
     if _chain(function, [3, 4], whole[0]) != whole[1:]:
         raise Wrong(
             "[3, 4], with the fingerprint of [1, 2] as its parent, must get what it gets as the "
@@ -109,6 +127,57 @@ EXERCISES = [
             "Blocks end at `range(block_size, len(token_ids) + 1, block_size)`.",
             'Four bytes for each id: `np.array(block, "<u4").tobytes()`.',
             "In the loop, `parent = hashlib.sha256(parent + packed).digest()`. Keep each one.",
+        ),
+    ),
+    Exercise(
+        name="match_prefix",
+        solution=PrefixCache.lookup,
+        check=check_of("lookup"),
+        fit=lambda function: {"cache.lookup": function},
+        hints=(
+            "`cache.tree.entries` is a dictionary. Its keys are fingerprints.",
+            "Go through `cache.reusable(request)` in order, and stop at the first that is missing.",
+        ),
+    ),
+    Exercise(
+        name="pin_block",
+        solution=PrefixCache.pin,
+        check=check_of("pin"),
+        fit=lambda function: {"cache.pin": function},
+        ours=(PrefixCache.lend,),
+        hints=("Three records change: the tree's, the pool's, and the request's list of pins.",),
+    ),
+    Exercise(
+        name="claim_prefix",
+        solution=PrefixCache.claim,
+        check=check_of("claim"),
+        fit=lambda function: {"cache.claim": function},
+        ours=(PrefixCache.lend,),
+        hints=(
+            "`cache.pin` adds to `cache.pinned[request]`, so that list must exist first.",
+            "`cache.pin` returns the number for the block table. `computed` counts tokens.",
+        ),
+    ),
+    Exercise(
+        name="publish_blocks",
+        solution=PrefixCache.publish,
+        check=check_of("publish"),
+        fit=lambda function: {"cache.publish": function},
+        hints=(
+            "`len(cache.pinned[request])` blocks are done. How many are full *and* computed?",
+            "A new entry's parent is the last entry that the request has pinned, if there is one.",
+            "`cache.pin` adds a holder. For a new entry, that is the one more that is needed. For "
+            "a twin, the request must also release its own block, and change its table.",
+        ),
+    ),
+    Exercise(
+        name="release_blocks",
+        solution=PrefixCache.release,
+        check=check_of("release"),
+        fit=lambda function: {"cache.release": function},
+        hints=(
+            "Each call of `cache.tree.unpin` counts as a use. Which block should be used last?",
+            "`cache.pinned.pop(request, [])` gives the list and removes it, even if there is none.",
         ),
     ),
     Exercise(

@@ -1,9 +1,41 @@
 """Prompts that hit."""
 
-from itertools import pairwise
+from itertools import pairwise, takewhile
+from random import Random
 from typing import Any
 
-from kestrel.course.checking.exercise import Exercise, Heavy, Wrong, attempt, brief, number
+from kestrel.course.checking.exercise import Exercise, Heavy, Wrong, agrees, attempt, brief, number
+from kestrel.lessons.traffic.reuse import History, study
+
+
+def reused_tokens(earlier: list[list[int]], prompt: list[int], block_size: int) -> int:
+    shared = 0
+    for other in earlier:
+        pairs = zip(other, prompt[:-1], strict=False)  # the last token always runs
+        shared = max(shared, len(list(takewhile(lambda pair: pair[0] == pair[1], pairs))))
+    return shared // block_size * block_size
+
+
+def _check_reused(function: Any) -> str:
+    random = Random(0)
+
+    def ids() -> list[int]:
+        return random.choices([1, 2], [6, 1], k=random.randint(1, 12))
+
+    groups: dict[str, list[tuple[Any, ...]]] = {
+        "With no earlier prompt, nothing is cached.": [([], [1, 2, 3], 2)],
+        "Count tokens, in whole blocks only.": [([[1, 2, 3, 4]], [1, 2, 3, 9, 9], 2)],
+        "Nothing after the first difference is reused.": [([[9, 2, 3, 4]], [1, 2, 3, 4, 5], 2)],
+        "The last token always runs.": [([[1, 2, 3, 4]], [1, 2, 3, 4], 2)],
+        "Every earlier prompt is cached. Find the one that agrees for longest.": [
+            ([[1, 2], [1, 2, 3, 4], [1, 2, 9]], [1, 2, 3, 4, 5], 2)
+        ],
+        "Find the longest shared prefix, leave out the last token, and round down.": [
+            ([ids() for _ in range(n % 4)], ids(), random.randint(1, 4)) for n in range(100)
+        ],
+    }
+    count = sum(agrees(function, reused_tokens, cases, hint) for hint, cases in groups.items())
+    return f"Right in {count} cases."
 
 
 def first_turn_kept(turns: int, limit: int) -> int:
@@ -12,7 +44,7 @@ def first_turn_kept(turns: int, limit: int) -> int:
 
 
 def _check_window(function: Any) -> str:
-    for limit in (4, 8, 20):
+    for limit in (4, 6, 8, 14, 20):
         starts = [attempt(function, turns, limit) for turns in range(61)]
         for turns, start in enumerate(starts):
             least, most = min(turns, limit // 2), min(turns, limit)
@@ -31,6 +63,16 @@ def _check_window(function: Any) -> str:
 
 
 EXERCISES = [
+    Exercise(
+        name="reused_tokens",
+        solution=reused_tokens,
+        check=_check_reused,
+        ours=(study, History),
+        hints=(
+            "For one earlier prompt, count the ids that are equal before the first difference.",
+            "Take the largest count. Then apply day 24's two rules: the last token, and blocks.",
+        ),
+    ),
     Heavy("day25", "help_desk_prompt"),
     Exercise(
         name="tokens_saved_by_moving",

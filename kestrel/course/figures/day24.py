@@ -74,15 +74,20 @@ class Film:
 
     def __init__(self, cache: PrefixCache) -> None:
         self.cache, self.size, self.frames = cache, cache.pool.block_size, list[Frame]()
+        self.holders = list(ref_count_of(cache.pool))  # as the last frame showed them
 
     def look_up(self, name: str, request: Request) -> None:
-        """The search that the cache will make on admitting the request, a block at a time."""
+        """What the cache will do on admitting the request, drawn a block at a time."""
+        lent: list[int] = []
         for index, fingerprint in enumerate(self.cache.reusable(request)):
             entry = self.cache.tree.entries.get(fingerprint)
-            found = f"a hit, in pool block {entry.block}." if entry else "a miss. The search stops."
+            found = "a miss. The search stops."
+            if entry:
+                lent.append(entry.block)
+                found = f"a hit, in pool block {entry.block}. That block gains a holder."
             colours = [HIT] * (index + bool(entry))
             caption = f"{name} asks for {short(fingerprint)}, its block {index}: {found}"
-            self._add(name, request, colours, index, entry.block if entry else None, caption)
+            self._add(name, request, colours, index, entry.block if entry else None, caption, lent)
             if not entry:
                 break
 
@@ -92,6 +97,8 @@ class Film:
         span = f"{index * self.size} to {request.computed - 1}"
         fate = f"{left} tokens get no name." if left else "It is full, so the cache holds it too."
         caption = f"The model computes tokens {span} into pool block {block}. {fate}"
+        if index == reused:
+            caption = f"The scheduler gives it blocks for all its other tokens. {caption}"
         colours = [HIT] * reused + [MISS] * (index + 1 - reused)
         self._add(name, request, colours, index, block, caption)
 
@@ -106,7 +113,7 @@ class Film:
 
     def _add(
         self, name: str, request: Request, colours: list[str], now: int | None, block: int | None,
-        caption: str,
+        caption: str, lent: Sequence[int] = (),
     ) -> None:  # fmt: skip
         pool, total = self.cache.pool, request.prompt_tokens
         d = Drawing(212, f"{name}: {total} tokens", caption)
@@ -117,17 +124,45 @@ class Film:
             colour = colours[i] if i < len(colours) else PLAIN
             d.box(2 + 68 * i, 4, 63, 46, label, colour, size=12, mono=True, heavy=i == now)
         held = {entry.block: short(f) for f, entry in self.cache.tree.entries.items()}
-        for i, holders in enumerate(ref_count_of(pool)):
+        counts = [count + (i in lent) for i, count in enumerate(ref_count_of(pool))]
+        for i, (was, holders) in enumerate(zip(self.holders, counts, strict=True)):
             label = f"#{i}\n{held.get(i, 'no name' if holders else 'free')}"
             colour, fill = OURS if i in held else PLAIN, 0.22 if holders else 0
             x = 2 + 68 * i
             d.box(x, 100, 63, 46, label, colour, size=12, mono=True, fill=fill, heavy=i == block)
-            d.text(x + 31, 160, f"{holders} holder{'s' * (holders != 1)}", size=12)
+            if holders == was:
+                d.text(x + 31, 160, f"{holders} holder{'s' * (holders != 1)}", size=12)
+            else:
+                d.text(x + 31, 160, f"{was} → {holders}", size=15, bold=True)
+        self.holders = counts
         if now is not None and block is not None:
             d.arrow((33 + 68 * now, 53), (33 + 68 * block, 96), colour=FOCUS, width=2.5)
         d.text(678, 86, "the pool", anchor="end", bold=True, size=13)
         d.legend(2, 196, {"reused": HIT, "computed": MISS, "in the cache": OURS})
         self.frames.append((d, caption))
+
+
+def records() -> Picture:
+    """The worked example, just after request B has published."""
+    alt = (
+        "Request B's table holds blocks 0, 2 and 3. The cache has entries for blocks 0, 1 and 2. "
+        "Blocks 0 and 2 have two holders, and blocks 1 and 3 have one."
+    )
+    d = Drawing(262, "A block has one holder for each table that has it, and one if cached", alt)
+    for y, name in [(26, "B's block table"), (122, "the pool"), (220, "the cache's\nentries")]:
+        d.text(2, y, name, anchor="start", size=13, bold=True)
+    tokens, entries = ["1, 2", "", "7, 8", "9"], ["P\n1 user", "Q, child of P\n0 users"]
+    entries += ["R, child of P\n1 user", ""]
+    for block, (ids, entry) in enumerate(zip(tokens, entries, strict=True)):
+        x, holders = 130 + 138 * block, bool(ids) + bool(entry)
+        d.box(x, 98, 124, 48, f"block {block}\n{holders} holder{'s' * (holders > 1)}", PLAIN)
+        if ids:
+            d.box(x, 6, 124, 40, f"ids {ids}", MISS if block else HIT)
+            d.arrow((x + 62, 48), (x + 62, 95))
+        if entry:
+            d.box(x, 196, 124, 48, entry, OURS, size=13)
+            d.arrow((x + 62, 194), (x + 62, 149))
+    return d
 
 
 def after_an_edit(length: int, changed: int, size: int, reused: int) -> Picture:
@@ -175,8 +210,11 @@ def parents_in(cache: PrefixCache) -> dict[bytes, bytes | None]:
 
 
 def cold_and_warm(first_token: Mapping[str, float], rate: Mapping[str, float]) -> Picture:
-    title = "A hit shortens the wait for the first token, and leaves the pace after it alone"
-    alt = "Two pairs of bars. Warm has a far shorter first-token time, and a similar token rate."
+    wait, pace = (times["warm"] / times["cold"] for times in (first_token, rate))
+    title = (
+        f"With a hit, the wait is {wait:.2f} times as long, and the pace {pace:.2f} times as fast"
+    )
+    alt = "Two pairs of bars, cold and warm: the time to the first token, and the token rate."
     with Plot(title, x="", y="", alt=alt, panels=2, height=1.8) as plot:
         bars(plot.panels[0], {name: s * 1000 for name, s in first_token.items()}, [MISS, HIT])
         bars(plot.panels[1], rate, [MISS, HIT])

@@ -101,7 +101,7 @@ def retokenised(spoken: Sequence[str], resent: Sequence[str], common: int) -> Pi
 def guesses(runs: Mapping[str, Mapping[str, tuple[int, float]]]) -> Picture:
     """For each setting, each guess's tokens reused and its seconds to the first token."""
     title = "In a shared cache the right guess is a hit. With salts, no guess is"
-    alt = "First-token times for five guesses. One is short in a shared cache, and none with salts."
+    alt = "First-token times for five guesses. One is a hit in a shared cache, and none with salts."
     longest = max(seconds for run in runs.values() for _, seconds in run.values())
     with Plot(
         title, x="ms to the first token (measured)", y="", alt=alt, panels=2, height=2.5

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from kestrel.base.moved import ref_count_of
 from kestrel.cache.eviction import LRU
 from kestrel.cache.prefix import PrefixCache
 from kestrel.course.display.drawing import Drawing
@@ -24,6 +25,7 @@ class Film(LRU):
 
     def arrives(self, name: str, request: Request, cache: PrefixCache) -> None:
         self.cache, self.name, chain = cache, name, cache.reusable(request)
+        self.request = request
         self.places |= {fingerprint: (name, depth) for depth, fingerprint in enumerate(chain)}
         hits = [entry.fingerprint for entry in cache.lookup(request)]
         self.missed = chain[len(hits) :]
@@ -38,9 +40,10 @@ class Film(LRU):
     def evicted(self, fingerprint: bytes) -> None:
         name, depth = self.places[fingerprint]
         age = self.clock - self.ranks[fingerprint]
+        needs = self.cache.pool.blocks_for(len(self.request.tokens))
         self._add(
-            f"{self.name} needs a block, and none is free. The oldest leaf is {name}{depth + 1}, "
-            f"unused for {age:g} ticks. It is evicted.",
+            f"{self.name} needs {needs} blocks and has {len(self.request.block_table)}. None is "
+            f"free. The oldest leaf is {name}{depth + 1}, unused for {age:g} ticks. It is evicted.",
             {fingerprint: MISS},
         )
 
@@ -53,7 +56,7 @@ class Film(LRU):
         )
 
     def _add(self, caption: str, marked: Mapping[bytes, str]) -> None:
-        d = Drawing(196, f"The cache at tick {self.clock}", caption)
+        d = Drawing(262, f"The cache at tick {self.clock}", caption)
         for column, name in enumerate(self.names):
             d.text(110 + 150 * column, 8, f"document {name}", bold=name == self.name, size=13)
         for fingerprint, (name, depth) in self.places.items():
@@ -66,8 +69,46 @@ class Film(LRU):
                     d.arrow((x + 60, y - 13), (x + 60, y - 2))
             elif name == self.name:
                 d.box(x, y, 120, 34, f"{name}{depth + 1}: wanted", fill=0, dashed=True)
-        d.legend(50, 180, {"cached": OURS, "hit": HIT, "computed": FOCUS, "evicted": MISS})
+        self._draw_pool(d, marked)
+        meanings = {"cached": OURS, "hit": HIT, "computed": FOCUS, "evicted": MISS}
+        d.legend(50, 248, meanings | {"taken, not yet filled": PLAIN})
         self.frames.append((d, caption))
+
+    def _draw_pool(self, d: Drawing, marked: Mapping[bytes, str]) -> None:
+        pool = self.cache.pool
+        owners = {entry.block: f for f, entry in self.cache.tree.entries.items()}
+        victim = next((f for f, colour in marked.items() if colour == MISS), None)
+        d.text(50, 176, f"the pool: {pool.free} of {pool.num_blocks} free", anchor="start", size=13)
+        width = 574 / pool.num_blocks
+        for block, holders in enumerate(ref_count_of(pool)):
+            box = 50 + width * block, 190, width - 4, 34
+            if not holders:
+                d.box(*box, "free", fill=0, dashed=True, size=13)
+            elif block in self.request.block_table and block not in owners:
+                d.box(*box, f"for {self.name}", PLAIN, size=13)
+            elif fingerprint := owners.get(block, victim):
+                name, depth = self.places[fingerprint]
+                d.box(*box, f"{name}{depth + 1}", marked.get(fingerprint, OURS), size=13)
+
+
+def candidates() -> Picture:
+    """The worked example of the heap."""
+    alt = (
+        "P has children Q and R. S stands alone, and is in use. The heap has places for S, Q and "
+        "R. The place of S is stale, because S no longer has that ticket."
+    )
+    d = Drawing(196, "A place in the heap counts only while its entry has the same ticket", alt)
+    d.text(2, 10, "tree.entries", anchor="start", mono=True, size=13)
+    d.box(2, 52, 150, 44, "P: rank 5\n2 children", OURS, size=13)
+    d.box(2, 122, 150, 44, "S: 1 user\nticket None", HIT, size=13)
+    for y, label in [(24, "Q: rank 2\nticket 1"), (82, "R: rank 4\nticket 2")]:
+        d.arrow((154, 74), (174, 74), (174, y + 22), (196, y + 22))
+        d.box(198, y, 130, 44, label, FOCUS, size=13)
+    d.text(420, 10, "tree.leaves: (rank, ticket, entry)", anchor="start", mono=True, size=13)
+    for row, label in enumerate(["(1, 0, S): stale", "(2, 1, Q)", "(4, 2, R)"]):
+        d.box(420, 24 + 48 * row, 200, 40, label, FOCUS if row else PLAIN, dashed=not row)
+    d.legend(2, 186, {"a candidate": FOCUS, "has children": OURS, "pinned": HIT})
+    return d
 
 
 def contest(ratios: Mapping[str, float], capacity: int) -> Picture:

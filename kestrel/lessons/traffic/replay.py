@@ -28,7 +28,9 @@ def serve(tree: PrefixTree, request: Sequence[bytes], capacity: int) -> int:
     return hits
 
 
-def count_hits(trace: Trace, policy: str | Policy, capacity: int) -> int:
+def count_hits(
+    trace: Trace, policy: str | Policy, capacity: int, tree: type[PrefixTree] = PrefixTree
+) -> int:
     """`policy` is one of NAMES, or a policy object that has not been used before."""
     if capacity < 1:
         raise ValueError(f"A cache needs at least one block, not {capacity}.")
@@ -36,13 +38,15 @@ def count_hits(trace: Trace, policy: str | Policy, capacity: int) -> int:
         if policy not in NAMES:
             raise ValueError(f"The policy must be one of {', '.join(NAMES)}; not {policy!r}.")
         policy = Belady(trace, capacity) if policy == "belady" else POLICIES[policy]()
-    tree = PrefixTree(policy)
-    return sum(serve(tree, request, capacity) for request in trace)
+    cache = tree(policy)
+    return sum(serve(cache, request, capacity) for request in trace)
 
 
-def hit_ratio(trace: Trace, policy: str | Policy, capacity: int) -> float:
+def hit_ratio(
+    trace: Trace, policy: str | Policy, capacity: int, tree: type[PrefixTree] = PrefixTree
+) -> float:
     """The share of all block references that hit."""
-    return count_hits(trace, policy, capacity) / max(1, sum(map(len, trace)))
+    return count_hits(trace, policy, capacity, tree) / max(1, sum(map(len, trace)))
 
 
 def reuse_distances(trace: Trace) -> list[int]:

@@ -84,6 +84,11 @@ def shifts(random: Random) -> Requests:
 WORKLOADS = {kind.__name__: kind for kind in (chat, agents, documents, scans, news, shifts)}
 
 
+def enlarged(trace: Trace, times: int) -> Trace:
+    """The same traffic, with prompts that are `times` as long."""
+    return [[name + n.to_bytes(4) for name in request for n in range(times)] for request in trace]
+
+
 def generate(kind: str, requests: int = 4000, seed: int = 0) -> Trace:
     if kind not in WORKLOADS:
         raise ValueError(f"The workload must be one of {', '.join(WORKLOADS)}; not {kind!r}.")

@@ -1,0 +1,38 @@
+"""Count the work that a reader's function does, and stop it if it does too much."""
+
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+
+class OverLimit(BaseException):
+    """Not an Exception, so that a reader's `except Exception` cannot swallow it."""
+
+
+class Meter:
+    """An operation is a line of Python that runs, or whatever else calls `tick`."""
+
+    def __init__(self, limit: float) -> None:
+        self.limit, self.count, self.running = limit, 0, False
+
+    def tick(self) -> None:
+        self.count += self.running
+        if self.running and self.count > self.limit:
+            raise OverLimit
+
+    def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        if self.running:
+            return function(*arguments)
+        before, self.running = sys.gettrace(), True
+        sys.settrace(self._trace)
+        try:
+            return function(*arguments)
+        finally:
+            sys.settrace(before)
+            self.running = False
+
+    def _trace(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if event == "line":
+            self.tick()
+        return self._trace
