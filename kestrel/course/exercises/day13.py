@@ -58,6 +58,7 @@ EXERCISES = [
             "`np.bincount` or `collections.Counter` counts the words in each bank.",
         ),
     ),
+    Heavy("day13", "tile_transpose"),
     Heavy("day13", "tile_product"),
     Exercise(
         name="turns_with_forty",

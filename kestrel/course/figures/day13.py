@@ -35,20 +35,24 @@ def queues(requests: Mapping[str, np.ndarray]) -> Picture:
     """For each request, the different words that wait at each bank, stacked."""
     degrees = {name: conflict_degree(words) for name, words in requests.items()}
     alt = "Queues at the 32 banks. " + " ".join(f"{n}: {v} deep." for n, v in degrees.items())
-    height = sum(50 + 5 * degree for degree in degrees.values()) + 18
+    height = sum(66 + 5 * degree for degree in degrees.values()) + 18
     d = Drawing(height, "A request takes as many turns as its longest queue (a model)", alt)
     floor = -10
     for name, words in requests.items():
         degree = degrees[name]
-        d.text(20, floor + 20, f"{name}: {degree} turn{'s' * (degree > 1)}", anchor="start")
-        floor += 50 + 5 * degree
-        d.row(20, floor - 14, 20, 16, range(32), PLAIN, size=11, fill=0.08)
+        d.text(2, floor + 20, f"{name}: {degree} turn{'s' * (degree > 1)}", anchor="start")
+        floor += 66 + 5 * degree
+        d.text(2, floor - 6, "bank", size=13, anchor="start", bold=True)
+        d.text(2, floor - 26, "queue", size=13, anchor="start")
+        d.row(46, floor - 14, 19.75, 16, range(32), PLAIN, size=11, fill=0.08)
         for bank, count in Counter((np.unique(words) % 32).tolist()).items():
+            x = 48 + 19.75 * bank
+            d.text(x + 8, floor - 24 - 5 * count, count, size=11)
             for turn in range(count):
-                d.box(
-                    22 + 20 * bank, floor - 20 - 5 * turn, 16, 4, "", MISS if turn else HIT, fill=1
-                )
-    d.legend(20, floor + 19, {"served in the first turn": HIT, "waits": MISS})
+                d.box(x, floor - 20 - 5 * turn, 16, 4, "", MISS if turn else HIT, fill=1)
+    d.legend(
+        46, floor + 19, {"a word that is served in the first turn": HIT, "one that waits": MISS}
+    )
     return d
 
 
@@ -61,6 +65,24 @@ def tile_of_banks(layouts: Mapping[str, Layout]) -> Picture:
         lit = HIT if len({*bank[:, 0]}) == 32 else MISS
         for row in range(8):
             d.row(left, 26 + 24 * row, 26, 24, bank[row, :8].tolist(), [lit] + [PLAIN] * 7)
+    return d
+
+
+def tile_addresses(n: int, tile: int, program: tuple[int, int]) -> Picture:
+    alt = "A matrix with the address of each element. One program's square of them is lit."
+    title = f"With n = {n} and TILE = {tile}, program {program} takes the lit addresses"
+    d = Drawing(50 + 26 * n, title, alt)
+    for row in range(n):
+        lit = [(row // tile, column // tile) == program for column in range(n)]
+        d.text(166, 57 + 26 * row, f"row {row}", size=13, anchor="end")
+        colours = [FOCUS if mine else PLAIN for mine in lit]
+        d.row(174, 44 + 26 * row, 44, 26, range(n * row, n * row + n), colours)
+        d.text(196 + 44 * row, 32, row, size=13)
+    d.text(166, 32, "column", size=13, anchor="end")
+    top, left = 44 + 26 * tile * program[0], 174 + 44 * tile * program[1]
+    d.box(left, top, 44 * tile, 26 * tile, colour=FOCUS, fill=0, heavy=True)
+    d.text(2, top + 13 * tile, f"program_id(0)\nis {program[0]}", size=13, anchor="start")
+    d.text(left + 22 * tile, 10, f"program_id(1) is {program[1]}", size=13)
     return d
 
 

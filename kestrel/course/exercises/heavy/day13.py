@@ -4,7 +4,38 @@ from typing import Any
 
 from kestrel.course.checking.exercise import Exercise, Wrong
 from kestrel.course.exercises.heavy.kernel_checks import NO_TRITON, compiled, digits, traced
+from kestrel.lessons.gpu.tiled import product_kernel
 from kestrel.lessons.gpu.toolkit import constexpr, tensor, tl, triton
+
+
+@triton.jit
+def tile_transpose(x: tensor, out: tensor, n: int, TILE: constexpr) -> None:
+    row = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
+    column = tl.program_id(1) * TILE + tl.arange(0, TILE)[None, :]
+    tl.store(out + column * n + row, tl.load(x + row * n + column))
+
+
+def _check_tile_transpose(kernel: Any) -> str:
+    for n, tile, hint in [
+        (16, 16, "Element [r, c] of x goes to [c, r] of out, which is at c * n + r."),
+        (32, 16, "The tile moves too: tile (0, 1) of x becomes tile (1, 0) of out."),
+        (64, 32, "Use TILE and n, not numbers."),
+    ]:
+        x = digits(n, n).flatten().cumsum(0).view(n, n)  # no two are equal
+        case, grid = f"n = {n} and TILE = {tile}", (n // tile, n // tile)
+        accesses = traced(case, x.T.contiguous(), hint, kernel, grid, [x], n, tile)
+        for kind, made in [("loads", accesses.loads), ("stores", accesses.stores)]:
+            if made.sectors > x.nbytes // 32:
+                raise Wrong(
+                    f"It is right, but for {case} its {kind} touch {made.sectors:,} sectors, and "
+                    f"the matrix fills {x.nbytes // 32}. Move the whole tile at once, and only "
+                    "this program's tile."
+                )
+    shared = compiled(kernel, x, x, n, tile).shared_bytes
+    return (
+        "It is the transpose, and neither its loads nor its stores waste a sector. For a T4, the "
+        f"compiler gives it {shared:,} bytes of shared memory."
+    )
 
 
 @triton.jit
@@ -43,9 +74,21 @@ def _check_tile_product(kernel: Any) -> str:
 
 EXERCISES = [
     Exercise(
+        name="tile_transpose",
+        solution=tile_transpose,
+        check=_check_tile_transpose,
+        unavailable=NO_TRITON,
+        hints=(
+            "You need one load and one store, and no loop. Start from this program's row numbers "
+            "and column numbers, as in the NumPy cell.",
+            "The value from `x + row * n + column` belongs in row `column` of `out`.",
+        ),
+    ),
+    Exercise(
         name="tile_product",
         solution=tile_product,
         check=_check_tile_product,
+        ours=(product_kernel,),
         unavailable=NO_TRITON,
         hints=(
             "With `down` and `across` as in the text, this program's rows are "
