@@ -5,12 +5,20 @@ from typing import Any
 import numpy as np
 
 from kestrel.course.checking.exercise import Exercise, Heavy, Wrong, attempt, brief, number
-from kestrel.lessons.gpu.texture import sample
+from kestrel.lessons.gpu.sectors import sectors
+from kestrel.lessons.gpu.texture import rotated, sample
 
 IMAGE = np.array([[0.0, 10, 40], [100, 130, 200]])
+LIBRARY_SAMPLERS = {"grid_sample", "map_coordinates", "RegularGridInterpolator", "interpn"}
+WIDTH, MOST_SECTORS = 128, 20  # of the photograph, and of one warp's read
 
 
 def _check_texture_sample(function: Any) -> str:
+    names = getattr(getattr(function, "__code__", None), "co_names", ())
+    if used := LIBRARY_SAMPLERS.intersection(names):
+        raise Wrong(
+            f"`{min(used)}` does the whole job. Find the four pixels and blend them yourself."
+        )
     for x, y, hint in [
         (0.5, 0.5, "A pixel's centre is at half past: subtract 0.5 first."),
         (1.5, 0.5, "x picks the column, and y the row."),
@@ -20,12 +28,45 @@ def _check_texture_sample(function: Any) -> str:
         (0.25, 0.5, "Clamp: left of the first centre, the first pixel stands."),
         (2.5, 1.5, "Clamp: the last pixel has no neighbour."),
         (9.0, -3.0, "Clamp both coordinates."),
+        (-3.0, 9.0, "Clamp both coordinates."),
     ]:
-        found, right = attempt(function, IMAGE.copy(), x, y), sample(IMAGE, x, y)
-        if not (isinstance(found, int | float | np.number) and abs(found - right) < 1e-4):
-            said = f"For {IMAGE.tolist()} at ({x}, {y}) it gave {brief(found)}, not {right:g}."
-            raise Wrong(f"{said} {hint}")
+        _compare(function, IMAGE, x, y, hint)
+    for x, y in [(0.75, 2.25), (5.0, 5.0)]:
+        _compare(function, IMAGE.T, x, y, "Take the width and the height from `image.shape`.")
     return "Centres, blends and edges are right. A texture unit does all that in one instruction."
+
+
+def _compare(function: Any, image: np.ndarray, x: float, y: float, hint: str) -> None:
+    found, right = attempt(function, image.copy(), x, y), sample(image, x, y)
+    if not (isinstance(found, int | float | np.number) and abs(found - right) < 1e-4):
+        said = f"For {image.tolist()} at ({x}, {y}) it gave {brief(found)}, not {right:g}."
+        raise Wrong(f"{said} {hint}")
+
+
+def warp_pixels(lane: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return lane % 8, lane // 8
+
+
+def _check_warp_pixels(function: Any) -> str:
+    pair = attempt(function, np.arange(32))
+    if not (isinstance(pair, tuple | list) and [np.shape(part) for part in pair] == [(32,)] * 2):
+        raise Wrong(f"It gave {brief(pair)}. Return x and y, each with a number for every lane.")
+    if not np.isin(pair, range(32)).all():
+        raise Wrong("Every x and every y must be a whole number from 0 to 31.")
+    x, y = np.array(pair, int)
+    if len(np.unique(WIDTH * y + x)) < 32:
+        raise Wrong("Two lanes make the same pixel. A warp must make 32 different ones.")
+    if (written := sectors(WIDTH * y + x)) > 4:
+        raise Wrong(f"The store touches {written} sectors. A sector is 8 neighbours in one row.")
+    reads = {}
+    for degrees in range(0, 91, 15):
+        across, down = rotated(x, y, degrees)
+        reads[degrees] = sectors(WIDTH * down + across)
+    worst = max(reads, key=reads.__getitem__)
+    said = f"At {worst} degrees the read touches {reads[worst]} sectors"
+    if reads[worst] > MOST_SECTORS:
+        raise Wrong(f"{said}, and the limit is {MOST_SECTORS}. How many rows does it cross?")
+    return f"The store touches 4 sectors. {said}, and no other angle is worse."
 
 
 EXERCISES = [
@@ -55,5 +96,16 @@ EXERCISES = [
         ),
         hints=("`i // 4` takes eight values in a warp. `k` takes one.",),
         explanation="Each step takes one turn for `taps[k]` and eight for the scales: 5 x 9.",
+    ),
+    Exercise(
+        name="warp_pixels",
+        solution=warp_pixels,
+        check=_check_warp_pixels,
+        hints=(
+            "At 90 degrees, a line of 32 pixels crosses 32 rows. Which shape is short both ways?",
+            "The store must fill four whole sectors. They need not be in the same row.",
+        ),
+        explanation="A patch of 8 x 4 pixels is small in both directions, so it crosses few rows "
+        "at any angle. This is tiling again, and it needs no special memory.",
     ),
 ]

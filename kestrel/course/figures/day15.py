@@ -1,14 +1,61 @@
 """Constant and texture memory."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from kestrel.course.display.drawing import Drawing
 from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND
 from kestrel.course.display.picture import Picture
+from kestrel.course.display.plots import Plot
 from kestrel.course.display.stepper import stepper
-from kestrel.lessons.gpu.texture import z_order
+from kestrel.lessons.gpu.texture import rotated, z_order
+
+
+def photograph() -> np.ndarray:
+    """96 rows of 128 shades, from 0 to 255: a made-up picture of sky, a sun and stony ground."""
+    random, (y, x) = np.random.default_rng(0), np.indices((96, 128))
+    sky = 150 + y + random.integers(0, 3, y.shape)
+    sky[np.hypot(x - 100, y - 32) < 9] = 255
+    return np.where(y > 54 + 7 * np.sin(x / 17), random.integers(0, 256, y.shape), sky)
+
+
+def three_tools(photo: np.ndarray, taps: Sequence[float], curve: np.ndarray) -> Picture:
+    (height, width), (y, x) = photo.shape, np.indices(photo.shape)
+    across, down = rotated(x - width // 2, y - height // 2, 20)
+    turned = photo[
+        (down + height // 2).clip(0, height - 1), (across + width // 2).clip(0, width - 1)
+    ]
+    images = {
+        "the photograph": photo,
+        "blur": np.array([np.correlate(row, taps, "same") for row in photo]),
+        "brighten": curve[photo],
+        "rotate": turned,
+    }
+    title = "Each of three tools reads an array that it never changes"
+    alt = "Smooth sky above rough ground, and the same picture blurred, brightened and rotated."
+    with Plot(title, x="", y="", alt=alt, panels=4, height=1.9) as plot:
+        for axes, (name, image) in zip(plot.panels, images.items(), strict=True):
+            axes.imshow(image, cmap="gray", vmin=0, vmax=255)
+            axes.set_title(name)
+            axes.set_axis_off()
+    return plot
+
+
+def turns_by_warp(turns: Mapping[str, np.ndarray]) -> Picture:
+    """For each memory, [rows, warps in a row] of the turns that one warp's request takes."""
+    spans = [f"{each.min()} to {each.max()} in {name}" for name, each in turns.items()]
+    title = f"Turns for curve[shade]: {', '.join(spans)} (a model)"
+    alt = "The photograph, coloured by cost. Only the ground, in constant memory, takes many turns."
+    with Plot(title, x="column", y="row", alt=alt, panels=len(turns), height=3) as plot:
+        for axes, (name, each) in zip(plot.panels, turns.items(), strict=True):
+            drawn = axes.imshow(each.repeat(32, axis=1), cmap="cividis", vmin=1, vmax=32)
+            axes.set_title(name)
+            axes.grid(False)
+        plot.figure.colorbar(
+            drawn, label="turns for one warp", ticks=[1, 8, 16, 24, 32], shrink=0.9
+        )
+    return plot
 
 
 def broadcasts(requests: Mapping[str, list[int]]) -> Picture:
@@ -38,7 +85,7 @@ def broadcasts(requests: Mapping[str, list[int]]) -> Picture:
 
 def three_homes() -> Picture:
     alt = "A number can sit in the instruction, in the launch's parameters, or in global memory."
-    d = Drawing(176, "Three homes that Triton offers a number that every lane needs", alt)
+    d = Drawing(176, "In Triton, a number that every lane needs can be in three places", alt)
     for i, (form, home, change, colour) in enumerate([
         ("GAIN: tl.constexpr", "in the instruction", "to change it,\ncompile again", HIT),
         ("gain", "in constant memory,\nas a parameter", "to change it,\nlaunch again", SECOND),

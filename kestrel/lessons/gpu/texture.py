@@ -11,6 +11,12 @@ def z_order(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return place
 
 
+def rotated(x: np.ndarray, y: np.ndarray, degrees: float) -> tuple[np.ndarray, np.ndarray]:
+    """The pixels nearest to the points (x, y), after a turn about (0, 0)."""
+    cos, sin = np.round([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))], 9)
+    return np.rint(x * cos - y * sin).astype(int), np.rint(x * sin + y * cos).astype(int)
+
+
 def sample(image: np.ndarray, x: float, y: float) -> float:
     """What `tex2D` gives. Pixel [row, column] has its centre at (column + 0.5, row + 0.5)."""
     height, width = image.shape

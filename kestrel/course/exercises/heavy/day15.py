@@ -18,8 +18,10 @@ def _check_constant_filter(kernel: Any) -> str:
         traced(case, right, hint, kernel, grid, [x], count, taps, 32)
     hint = "TAPS can be indexed only by a number known when compiling: use tl.static_range."
     made = compiled(kernel, x, x, count, taps, 128, hint=hint)
-    example = "".join(f"\n{line}" for line in made.lines("0f3EC00000")[:1])
-    return f"The sums are right. The first tap, 0.375, is 0f3EC00000 in the PTX.{example}"
+    said = "The sums are right, and it compiles."
+    if lines := made.lines("0f3EC00000"):
+        said += f" The first tap, 0.375, is written 0f3EC00000 in this line of its PTX:\n{lines[0]}"
+    return said
 
 
 EXERCISES = [
