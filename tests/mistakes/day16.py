@@ -45,6 +45,53 @@ def top_first(x, out, width, TILE: tl.constexpr):
     softmax(x, out, width, TILE, top, float("-inf"), False)
 
 
+@triton.jit
+def one_large_tile(x, out, width, TILE: tl.constexpr):
+    column = tl.arange(0, 8192)
+    at = tl.program_id(0) * width + column
+    scores = tl.load(x + at, column < width, float("-inf"))
+    weights = tl.exp(scores - tl.max(scores))
+    tl.store(out + at, weights / tl.sum(weights), column < width)
+
+
+def copies_the_tiles(tiles):
+    scores, values = np.concatenate([np.array(tile) for tile in tiles], axis=1)
+    return np.average(values, weights=np.exp(scores - scores.max()))
+
+
+def fills_a_buffer(tiles):
+    kept, end = np.empty((2, 1 << 17), np.float32), 0
+    for tile in tiles:
+        kept[:, end : (end := end + len(tile[0]))] = tile
+    return np.average(kept[1, :end], weights=np.exp(kept[0, :end] - kept[0, :end].max()))
+
+
+LANE = np.arange(32)
+
+
+def a_row_at_a_time(ids):
+    for i, row in enumerate(ids):
+        yield "load", 32 * row + LANE, LANE
+        yield "store", 256 * LANE + i, LANE
+
+
+def in_tiles(word):
+    def plan(ids):
+        for start in range(0, 256, 16):
+            for i in range(16):
+                yield "load", 32 * ids[start + i] + LANE, word(i, LANE)
+            for first in range(0, 32, 2):
+                i, column = LANE % 16, first + LANE // 16
+                yield "store", 256 * column + start + i, word(i, column)
+
+    return plan
+
+
+def never_ends(ids):
+    while True:
+        yield "load", [0], [0]
+
+
 def shrinks_only_the_total(tiles):
     top, total, mixed = -3e38, 0.0, 0.0
     for scores, values in tiles:
@@ -65,11 +112,37 @@ MISTAKES = {
         (pads_with_zero, "must add nothing"),
         (starts_at_infinity, "Start the top at -3e38"),
         (top_first, "reads each row 3 times"),
+        (one_large_tile, "the whole row at once"),
     ],
     "softmax_microseconds": [(311, "fits in registers"), (117, "four bytes")],
     "merge_summaries": [
         (lambda a, b: (max(a[0], b[0]), a[1] + b[1]), "Rescale"),
         (lambda a, b: (b[0], a[1] * np.exp(a[0] - b[0]) + b[1]), "Either of the two"),
     ],
-    "streamed_average": [(shrinks_only_the_total, "as well"), (keeps_the_tiles, "overwritten")],
+    "streamed_average": [
+        (shrinks_only_the_total, "as well"),
+        (keeps_the_tiles, "overwritten"),
+        (copies_the_tiles, "keeps the tiles"),
+        (fills_a_buffer, "keeps the tiles"),
+    ],
+    "lookup_plan": [
+        (a_row_at_a_time, "no medal"),
+        (lambda ids: [], "Nothing was stored in out[0, 0]"),
+        (lambda ids: 0, "should yield"),
+        (lambda ids: [("copy", LANE, LANE)], '"load" or "store"'),
+        (lambda ids: [("load", np.arange(64), np.arange(64))], "1 to 32 lanes"),
+        (lambda ids: [("load", LANE, LANE / 1)], "not whole numbers"),
+        (lambda ids: [("load", LANE, 0 * LANE)], "two lanes"),
+        (lambda ids: [("store", LANE, LANE)], "which is empty"),
+        (in_tiles(lambda i, column: 33 * i + column), "place 512 of shared memory"),
+        (in_tiles(lambda i, column: 0 * i + column), "should hold table["),
+        (never_ends, "never end"),
+    ],
+}
+
+MEDALS = {
+    "lookup_plan": (
+        in_tiles(lambda i, column: 32 * i + column),
+        in_tiles(lambda i, column: 32 * i + (column + 2 * i) % 32),
+    )
 }

@@ -1,12 +1,15 @@
 """Softmax in one pass."""
 
 import math
-from collections.abc import Iterable
+import tracemalloc
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from kestrel.course.checking.challenge import Challenge
 from kestrel.course.checking.exercise import Exercise, Heavy, Wrong, attempt, brief, number
+from kestrel.course.exercises.table_lookup import Request, run_plan
 
 Summary = tuple[float, float]
 
@@ -43,13 +46,40 @@ def streamed_average(tiles: Iterable[tuple[np.ndarray, np.ndarray]]) -> float:
     return mixed / total
 
 
-def _check_streamed_average(function: Any) -> str:
-    def tiles(scores: np.ndarray, values: np.ndarray) -> Any:
-        tile = np.empty((2, 2))  # used again for each, as registers are
-        for start in range(0, len(scores), 2):
-            tile[:] = scores[start : start + 2], values[start : start + 2]
-            yield tile[0], tile[1]
+def _tiles(scores: np.ndarray, values: np.ndarray, size: int) -> Iterator[tuple[Any, Any]]:
+    tile = np.empty((2, size))  # used again for each, as registers are
+    for start in range(0, len(scores), size):
+        tile[0], tile[1] = scores[start : start + size], values[start : start + size]
+        yield tile[0], tile[1]
 
+
+def _with_peak_bytes(function: Any, tiles: Any) -> tuple[Any, int]:
+    """The result, and the most memory that the call held at one time."""
+    was_tracing = tracemalloc.is_tracing()
+    tracemalloc.start()
+    try:
+        tracemalloc.reset_peak()
+        before = tracemalloc.get_traced_memory()[0]
+        return attempt(function, tiles), tracemalloc.get_traced_memory()[1] - before
+    finally:
+        if not was_tracing:
+            tracemalloc.stop()
+
+
+def _check_long_stream(function: Any) -> str:
+    scores, values = stream = np.random.default_rng(0).random((2, 256 * 512))
+    right = np.average(values, weights=np.exp(scores))
+    for _ in range(3):  # tracemalloc also counts what other threads allocate meanwhile
+        found, peak = _with_peak_bytes(function, _tiles(scores, values, 512))
+        if not np.isclose(found, right):
+            raise Wrong(f"For 256 tiles of 512 scores it gave {brief(found)}, not {right:.5g}.")
+        said = f"on a stream of {stream.nbytes >> 10:,} KiB it held {peak / 1024:,.0f} KiB at most"
+        if peak < stream.nbytes // 8:
+            return f"It is right, and {said}. Day 21's attention has a loop like this."
+    raise Wrong(f"It is right, but {said}. It keeps the tiles. Use each one, then forget it.")
+
+
+def _check_streamed_average(function: Any) -> str:
     for scores, hint in [
         ([0, 1], "Divide by the total of the weights."),
         ([1, 0, 1, 0], "Each tile is overwritten by the next, so use it before moving on."),
@@ -60,13 +90,33 @@ def _check_streamed_average(function: Any) -> str:
         row, values = np.array(scores, float), 10.0 * np.arange(1, len(scores) + 1)
         right = np.average(values, weights=np.exp(row - row.max()))
         with np.errstate(all="ignore"):
-            found = attempt(function, tiles(row, values))
+            found = attempt(function, _tiles(row, values, 2))
         if not (isinstance(found, float | np.number) and np.isclose(found, right)):
             raise Wrong(
                 f"For scores {scores} and values {values.tolist()}, two to a tile, it gave "
                 f"{brief(found)}, not {right:.5g}. {hint}"
             )
-    return "One pass, and three numbers of state. This is the loop of day 21's attention."
+    return _check_long_stream(function)
+
+
+def lookup_plan(ids: np.ndarray) -> Iterator[Request]:
+    rows, slot_of = np.unique(ids, return_inverse=True)  # 32 rows, each loaded once
+    lane = np.arange(32)
+
+    def word(slot: np.ndarray, column: Any) -> np.ndarray:
+        return 32 * column + (slot + 4 * column) % 32
+
+    for first in range(0, 32, 8):  # one sector of every row: 256 words
+        for start in range(0, 32, 4):
+            slot, column = start + lane // 8, lane % 8
+            yield "load", 32 * rows[slot] + first + column, word(slot, column)
+        for c in range(8):
+            for start in range(0, 256, 32):
+                yield "store", 256 * (first + c) + start + lane, word(slot_of[start + lane], c)
+
+
+def _score_lookup_plan(plan: Any) -> float:
+    return max(run_plan(plan, seed).cost for seed in (16, 17))
 
 
 EXERCISES = [
@@ -102,5 +152,20 @@ EXERCISES = [
             "Keep a third number beside `top` and `total`: the sum of weight times value.",
             "It was weighted against the old top too, so it shrinks by the same factor.",
         ),
+        explanation="Three numbers are all that it keeps from one tile to the next.",
+    ),
+    Exercise(
+        name="lookup_plan",
+        solution=lookup_plan,
+        check=Challenge(_score_lookup_plan, (13_000, 8_800, 5_000), "points of cost"),
+        hints=(
+            "`run_plan` gives three counts. What is the least that each of them could be?",
+            "A load need not be followed by its store. Collect enough to fill whole sectors of "
+            "`out`. Then look at the banks that a store reads.",
+            "How often is each row of the table loaded? The 32 rows do not fit in shared memory "
+            "together, but a part of each does.",
+        ),
+        explanation="It loads 128 sectors, stores 1,024, and takes one turn for each of its 288 "
+        "requests. No plan can use fewer of any of these, so 4,896 is the lowest cost.",
     ),
 ]

@@ -75,6 +75,27 @@ def passes(counts: Mapping[str, float]) -> Picture:
     return plot
 
 
+def lookup() -> Picture:
+    alt = "Rows of a table pass through shared memory, and become columns of the output."
+    d = Drawing(196, "For ids = [3, 1, 3], row 3, row 1 and row 3 become the columns of out", alt)
+    colours = {1: OURS, 3: FOCUS}
+    d.text(124, 10, "table, in global memory", size=13, bold=True)
+    for row in range(5):
+        d.text(46, 40 + 28 * row, f"row {row}", size=13, anchor="end")
+        labels = [f"{row}, {column}" for column in range(4)]
+        d.row(52, 26 + 28 * row, 40, 28, labels, colours.get(row, PLAIN))
+    d.box(290, 62, 130, 68, "shared memory\n512 words", SECOND)
+    for x, name in [(218, "load"), (426, "store")]:
+        d.arrow((x, 96), (x + 66, 96), width=2)
+        d.text(x + 32, 82, name, size=13)
+    d.text(570, 10, "out, in global memory", size=13, bold=True)
+    for column in range(4):
+        labels = [f"{row}, {column}" for row in (3, 1, 3)]
+        d.row(500, 40 + 28 * column, 46, 28, labels, [colours[row] for row in (3, 1, 3)])
+    d.text(340, 184, "Each box shows its row and column in the table.", size=13)
+    return d
+
+
 def which_memory() -> Picture:
     alt = "Five questions about a piece of data, each leading to one of the five memories."
     d = Drawing(262, "Ask these in order, and stop at the first yes", alt)

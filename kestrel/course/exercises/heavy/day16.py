@@ -34,8 +34,13 @@ def _check_online_softmax(kernel: Any) -> str:
             f"It is right, but it reads each row {reads:g} times and writes it {writes:g}. Two "
             "reads and one write will do: find the top and the total in the same loop."
         )
+    long, case = digits(1, 5000), "a row of 5,000 scores, with TILE = 1,024"
+    hint = "Loop over the row: it may be far longer than a tile."
+    loads = traced(case, long.softmax(1), hint, kernel, (1,), [long], 5000, 1024).loads
+    if any(load.indices.size >= 5000 for load in loads):
+        raise Wrong(f"For {case}, it loads the whole row at once. {hint}")
     compiled(kernel, x, x, 96, 32)
-    return f"It equals PyTorch's on all six kinds of row, in {reads + writes:g} passes."
+    return f"It equals PyTorch's on all seven kinds of row, in {reads + writes:g} passes."
 
 
 EXERCISES = [
