@@ -27,6 +27,13 @@ def downwards(x, out, rows, columns, TILE: tl.constexpr):
         tl.store(out + column, tl.sum(tl.load(x + row * columns + column, row < rows, 0.0)))
 
 
+@triton.jit
+def one_tile_of_rows(x, out, rows, columns, TILE: tl.constexpr):
+    row, column = tl.arange(0, TILE)[:, None], tl.program_id(0) * TILE + tl.arange(0, TILE)
+    tile = tl.load(x + row * columns + column[None, :], (row < rows) & (column < columns), 0.0)
+    tl.store(out + column, tl.sum(tile, 0), column < columns)
+
+
 def undecorated(x, out, rows, columns, TILE):
     out[:] = x.sum(0)
 
@@ -36,6 +43,7 @@ MISTAKES = {
         (unmasked, "loads element 6 of x, which has 6"),
         (one_program, "nothing was stored in out[32]"),
         (downwards, "2,048 sectors, where 256 would do"),
+        (one_tile_of_rows, "more rows than TILE"),
         (undecorated, "@triton.jit"),
     ],
     "particle_sectors": [(4, "24 bytes apart"), (32, "share one")],

@@ -1,3 +1,4 @@
+from kestrel.lessons.gpu.occupancy import limits
 from kestrel.lessons.gpu.toolkit import tl, triton
 
 
@@ -31,6 +32,7 @@ MISTAKES = {
         (calculator(unit=1), "multiple of 8"),
         (calculator(quarters=1), "one quarter"),
         (calculator(reserved=False), "reserved_bytes"),
+        (lambda *kernel: min(limits(*kernel).values()), "Write your own"),
     ],
     "registers_for_a_full_a100": [(64, "fills a T4"), (1024, "for a warp")],
     "lean_centre": [(whole_row, "spills"), (mean_of_a_piece, "the whole row")],

@@ -1,5 +1,7 @@
 import torch
 
+from kestrel.lessons.decoding.attention import attention_weights
+
 
 def attention(power=0.5, hidden=-torch.inf, diagonal=1, dim=-1):
     def causal_attention(queries, keys, values):
@@ -15,6 +17,10 @@ def overflows(queries, keys, values):
     return weights / weights.sum(-1, keepdim=True) @ values
 
 
+def asks_pytorch(queries, keys, values):
+    return torch.nn.functional.scaled_dot_product_attention(queries, keys, values, is_causal=True)
+
+
 MISTAKES = {
     "causal_attention": [
         (attention(diagonal=99), "no mask"),
@@ -24,6 +30,8 @@ MISTAKES = {
         (attention(power=1), "not by head_dim"),
         (attention(dim=-2), "along each row"),
         (overflows, "large scores"),
+        (asks_pytorch, "does the whole job"),
+        (lambda queries, keys, values: attention_weights(queries, keys) @ values, "Write your own"),
         (lambda queries, keys, values: queries @ keys.mT, "of shape [1, 2, 4]"),
     ],
     "scores_needed": [(270_000_000, "whole square"), (134_865_000, "at itself")],

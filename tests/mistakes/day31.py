@@ -10,9 +10,15 @@ def even_shares(x, gate, up, down, rank, size):
     return mlp(x, gate[mine], up[mine], down[:, mine])
 
 
+def cuts_afterwards(x, gate, up, down, rank, size):
+    units = x @ gate.T / (1 + np.exp(-x @ gate.T)) * (x @ up.T)
+    return units[:, rank::size] @ down[:, rank::size].T
+
+
 MISTAKES = {
     "mlp_share": [
         (even_shares, "left over"),
+        (cuts_afterwards, "Cut the weights first"),
         (lambda x, gate, up, down, rank, size: mlp(x, gate, up, down) / size, "Share the work"),
         (lambda x, gate, up, down, rank, size: mlp(x, up, gate, down), "check the formula"),
         (lambda x, gate, up, down, rank, size: mlp(x, gate, up, down[rank::size]), "its inputs"),

@@ -4,7 +4,7 @@ from typing import Any
 
 from kestrel.course.checking.exercise import Exercise, Heavy, Wrong, attempt, brief, number
 from kestrel.lessons.gpu.cards import A100, H100, T4, Card
-from kestrel.lessons.gpu.occupancy import limits
+from kestrel.lessons.gpu.occupancy import limits, occupancy
 
 # Each case is decided by one rule: card, registers, shared bytes, warps, and the rule.
 CASES = [
@@ -24,13 +24,17 @@ CASES = [
 
 
 def resident_programs(card: Card, registers: int, shared_bytes: int, warps: int) -> int:
-    return min(limits(card, registers, shared_bytes, warps).values())
+    per_warp = 32 * ((registers + 7) // 8 * 8)
+    warps_that_fit = min(card.max_warps, card.registers // 4 // per_warp * 4)
+    programs = min(card.max_programs, warps_that_fit // warps)
+    units = (shared_bytes + card.reserved_bytes + card.shared_unit - 1) // card.shared_unit
+    return min(programs, card.shared_bytes // (units * card.shared_unit)) if units else programs
 
 
 def _check_resident_programs(function: Any) -> str:
     for card, registers, shared, warps, rule in CASES:
         found = attempt(function, card, registers, shared, warps)
-        if found != (right := resident_programs(card, registers, shared, warps)):
+        if found != (right := min(limits(card, registers, shared, warps).values())):
             raise Wrong(
                 f"On the {card.name}, with {registers} registers, {shared:,} shared bytes and "
                 f"{warps} warps, it gave {brief(found)}, not {right}. {rule}"
@@ -43,13 +47,14 @@ EXERCISES = [
         name="resident_programs",
         solution=resident_programs,
         check=_check_resident_programs,
+        ours=(limits, occupancy),
         hints=(
             "Work out how many programs each of the four rules allows, and return the least.",
             "`(value + unit - 1) // unit * unit` rounds up. A program that needs no shared memory "
             "at all is not limited by it.",
             "Warps that fit: `card.registers // 4 // (32 * rounded_registers) * 4`.",
         ),
-        explanation="`limits` is in `kestrel/lessons/gpu/occupancy.py`, and the chapter shows it.",
+        explanation="The chapter's `limits` does the same, and also says which rule decides.",
     ),
     Exercise(
         name="registers_for_a_full_a100",

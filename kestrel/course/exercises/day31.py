@@ -28,6 +28,29 @@ def _terms(function: Any, arrays: list[ndarray], size: int) -> list[ndarray]:
     return terms
 
 
+def _largest_operand(function: Any, units: int, size: int) -> int:
+    """The most weights that any rank puts into one arithmetic operation."""
+    sizes = [0]
+
+    def unwrapped(operands: Any) -> list[Any]:
+        sizes.extend(x.size for x in operands if isinstance(x, Weights))
+        return [x.view(ndarray) if isinstance(x, Weights) else x for x in operands]
+
+    class Weights(ndarray):
+        def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **named: Any) -> Any:
+            if "out" in named:
+                named["out"] = tuple(unwrapped(named["out"]))
+            return getattr(ufunc, method)(*unwrapped(inputs), **named)
+
+        def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+            if function in (np.dot, np.einsum, np.inner, np.tensordot):
+                return function(*unwrapped(args), **kwargs)
+            return super().__array_function__(function, types, args, kwargs)
+
+    _terms(function, [np.ones((1, units)), *[np.eye(units).view(Weights)] * 3], size)
+    return max(sizes)
+
+
 def _check_share(function: Any) -> Any:
     random = np.random.default_rng(0)
     for units, size in [(2, 1), (2, 2), (6, 3), (3, 2), (11, 3)]:
@@ -43,7 +66,9 @@ def _check_share(function: Any) -> Any:
     used = [list(t[0] != 0) for t in _terms(function, [ones, identity, identity, identity], 3)]
     if (most := max(map(sum, used))) > 5:
         raise Wrong(f"One of 3 ranks computed {most} of 11 units. Share the work.", shares(used))
-    return "The terms add up to the whole MLP, and each rank does only its share.", shares(used)
+    if _largest_operand(function, 11, 3) > 5 * 11:
+        raise Wrong("A rank computes with a whole matrix. Cut the weights first, then multiply.")
+    return "The terms add up to the whole MLP, and the units are shared out.", shares(used)
 
 
 EXERCISES = [

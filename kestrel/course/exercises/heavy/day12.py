@@ -31,8 +31,10 @@ def _check_column_sums(kernel: Any) -> Any:
             f"{least} would do. Make each load read neighbours, and read nothing twice.",
             picture,
         )
+    tall, hint = digits(70, 3), "There may be more rows than TILE."
+    traced("a 70 x 3 matrix", tall.sum(0), hint, kernel, (1,), [tall], 70, 3, 32)
     compiled(kernel, x, x, rows, columns, 32)
-    return "The sums are right, and every byte that it fetches is used.", picture
+    return f"The sums are right, and for {case} every byte that it fetches is used.", picture
 
 
 EXERCISES = [

@@ -6,10 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from kestrel.course.checking.borrowing import borrowed
 from kestrel.course.checking.exercise import Exercise, Wrong, attempt, brief
 from kestrel.course.display.picture import Picture
 from kestrel.course.figures.day17 import patterns
-from kestrel.lessons.decoding.attention import attention_weights
+from kestrel.lessons.decoding.attention import attention, attention_weights
 
 
 def random_tensor(*shape: int, seed: int = 0) -> Tensor:
@@ -62,6 +63,10 @@ def _diagnosis(found: Tensor, queries: Tensor, keys: Tensor, values: Tensor) -> 
 
 
 def _check_attention(function: Any) -> str:
+    if borrowed(function, [F.scaled_dot_product_attention]):
+        raise Wrong(
+            "`scaled_dot_product_attention` does the whole job. Write the formula yourself."
+        )
     for shape, scale in [((1, 2, 4), 1), ((1, 3, 4), 1), ((2, 5, 8), 1), ((9, 20, 64), 1),
                          ((1, 1, 4), 1), ((2, 5, 8), 200)]:  # fmt: skip
         queries, keys, values = random_tensor(3, *shape)
@@ -109,6 +114,7 @@ EXERCISES = [
         name="causal_attention",
         solution=causal_attention,
         check=_check_attention,
+        ours=(attention, attention_weights),
         hints=(
             "`queries @ keys.mT` is [heads, tokens, tokens]: a row for each query.",
             "With `p = torch.arange(tokens)`, `p > p[:, None]` is True above the diagonal.",
