@@ -1,9 +1,8 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from kestrel.course.exercises.day06 import arrange_map
 from kestrel.lessons.locality.blur import direct_blur, slide, sliding_blur
-from kestrel.lessons.locality.game import some_towns
+from kestrel.lessons.locality.game import FOOD, GOLD, HEAT
 
 
 def copies_the_image(image, scratch, out, size):
@@ -29,7 +28,12 @@ def padded_records(towns):
 
 
 def ignores_the_towns(towns):
-    return arrange_map(some_towns())
+    i, j = np.indices((64, 64))
+    places = (80 * i + j)[..., None] + 5120 * np.arange(8)
+    places[..., HEAT] = 5120 * HEAT + 64 * j + i
+    places[..., FOOD] = 5120 * FOOD + 2 * (64 * i + j)
+    places[..., GOLD] = places[..., FOOD] + 1
+    return 4 * places
 
 
 def trusts_scratch(image, scratch, out, size):
