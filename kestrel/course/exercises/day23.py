@@ -301,6 +301,7 @@ EXERCISES = [
         name="ShortWaits",
         solution=ShortWaits,
         check=Challenge(_score_waits, (12, 8.7, 7), "pretend seconds for a request", "{:.2f}"),
+        ours=(traffic,),  # it knows how long each reply will be
         hints=(
             "The pool is the limit here. Which waiting request takes the least of it?",
             "You cannot see how long a reply will be. But what do you know once it has 41 tokens? "
