@@ -14,6 +14,10 @@ def squares_only(a, b, c):
                 c[i, j] += a[i, k] * b[k, j]
 
 
+def on_a_copy(a, b, c):
+    plain_product(a, b.copy(), c)
+
+
 def no_negatives(loops, distances):
     clean = all(min(distance) >= 0 for distance in distances)
     return ["".join(order) for order in permutations(loops) if clean]
@@ -31,6 +35,7 @@ MISTAKES = {
     "best_order_product": [
         (plain_product, "walks down one matrix"),
         (product_in("kji"), "walks down two matrices"),
+        (on_a_copy, "a copy of b"),
         (by_numpy, "without `@`"),
         (squares_only, "k the columns of a"),
     ],

@@ -27,6 +27,8 @@ MISTAKES = {
     "tiled_matrix_product": [
         (tiled(stop_at_the_edge=False), "stops at the edge"),
         (tiled(whole_tiles_only=True), "stops at the edge"),
+        (lambda a, b, c, tile: tiled()(a, b, c, 8), "Use the argument `tile`"),
+        (lambda a, b, c, tile: strips_in_the_old_order(a, b.copy(), c, tile), "a copy of b"),
         (strips_in_the_old_order, "loops that choose a tile outside"),
     ],
     "scratchpad_tile": [(144, "next a and b"), (114, "multiple of 16")],

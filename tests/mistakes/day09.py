@@ -40,7 +40,27 @@ def one_at_a_time(x):
     return total
 
 
+@numba.njit
+def by_numpy(x):
+    return (x * x).sum()
+
+
+@numba.njit(fastmath=True)
+def by_the_compiler(x):
+    total = np.float32(0)
+    for i in range(len(x)):
+        total += x[i]
+    return total
+
+
+@numba.njit
+def last_vector_only(x):
+    return sum_lanes(load(x, len(x) - 16, 16))
+
+
 MISTAKES = {
+    "ticks_with_three_sums": [(24, "added together"), (72, "one accumulator")],
+    "vector_total": [(by_the_compiler, "no vector arithmetic"), (last_vector_only, "1 to 32")],
     "split_chain_dot": [
         (unrolled_dot, "longest chain has 1,024"),
         (four_sums(lambda n: n - 3), "leaves out a[0] * b[0]"),
@@ -48,5 +68,9 @@ MISTAKES = {
         (sums_in_an_array, "a variable of its own"),
     ],
     "floats_in_flight": [(8, "16 lanes"), (64, "there are two")],
-    "vector_squares": [(overhanging, "read past the end"), (one_at_a_time, "no vector arithmetic")],
+    "vector_squares": [
+        (overhanging, "read past the end"),
+        (one_at_a_time, "no vector arithmetic"),
+        (by_numpy, "no vector arithmetic"),
+    ],
 }

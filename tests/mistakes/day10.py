@@ -1,7 +1,10 @@
 import numba
 import numpy as np
+import torch
 
-from kestrel.lessons.loops.fusion import numpy_rms_norm, numpy_swiglu
+from kestrel.kernels.cpu.fused import exp
+from kestrel.kernels.cpu.memory import load, store
+from kestrel.lessons.loops.fusion import fused_swiglu, numpy_rms_norm, numpy_swiglu
 
 
 def norm(keep_sum=True, per_row=True):
@@ -38,7 +41,61 @@ def shifted(nudge):
     return lambda values: ((values.view(np.uint32) + nudge) >> 16).astype(np.uint16)
 
 
+def by_torch(values):
+    return torch.from_numpy(values).bfloat16().view(torch.uint16).numpy()
+
+
+def peak_in_passes(x, out):
+    out[:] = x / abs(x).max(axis=1, keepdims=True)
+
+
+def peak_on_a_copy(x, out):
+    peak_in_passes(x.copy(), out)
+
+
+def peak_with_its_sign(x, out):
+    for row in range(len(x)):
+        out[row] = x[row] / x[row].max()
+
+
+def swiglu_on_a_copy(gate_up, out):
+    gate, up = np.split(gate_up.copy(), 2, axis=1)
+    out[:] = gate / (1 + np.exp(-gate)) * up
+
+
+@numba.njit
+def whole_vectors(gate_up, out):
+    rows, width = out.shape
+    for row in range(rows):
+        for i in range(0, width, 16):
+            at = 2 * row * width + i
+            gate, up = load(gate_up, at, 16), load(gate_up, at + width, 16)
+            store(out, row * width + i, 0, gate / (1 + exp(0 - gate)) * up)
+
+
+def one_chain(use_first):
+    @numba.njit
+    def normalise(x, at, width, scale, first, eps, out):
+        values, result, squares = x.ravel()[at:], out.ravel()[at:], np.float32(0)
+        for i in range(width):
+            squares += values[i] * values[i]
+        for i in range(width):
+            result[i] = values[i] / np.sqrt(squares / width + eps) * scale[use_first * first + i]
+
+    return normalise
+
+
 MISTAKES = {
+    "scale_to_peak": [
+        (peak_with_its_sign, "largest `abs`"),
+        (peak_in_passes, "Finish a row"),
+        (peak_on_a_copy, "an array of its own"),
+    ],
+    "vector_swiglu": [
+        (fused_swiglu, "one exponential at a time"),
+        (whole_vectors, "wrote outside"),
+    ],
+    "vector_normalise": [(one_chain(0), "start at `first`"), (one_chain(1), "Keep it in lanes")],
     "fused_rms_norm": [
         (norm(keep_sum=False), "must be stored in x"),
         (norm(per_row=False), "its own mean square"),
@@ -49,8 +106,13 @@ MISTAKES = {
     "fused_swiglu": [
         (interleaved, "left half"),
         (numpy_swiglu, "once is enough"),
+        (swiglu_on_a_copy, "an array of its own"),
         (overflowing, "Infinity over infinity"),
     ],
     "unfused_megabytes": [(400, "one operation at a time"), (600, "a pass too")],
-    "round_to_bf16": [(shifted(0), "round up"), (shifted(0x8000), "the even neighbour")],
+    "round_to_bf16": [
+        (shifted(0), "round up"),
+        (shifted(0x8000), "the even neighbour"),
+        (by_torch, "A library"),
+    ],
 }

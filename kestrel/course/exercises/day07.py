@@ -29,6 +29,7 @@ def _check_legal(function: Any) -> str:
         ("ijk", [(0, 0, 1)], "Skip the zeros at the front."),
         ("ijk", [(1, -1, 0)], "In the order 'jki', (i, j, k) becomes (j, k, i)."),
         ("ijk", [(0, 1, -1), (1, 0, -1)], "Every distance must stay positive."),
+        ("xy", [(1, -1)], "The loops may have any names."),
     ]
     for loops, distances, advice in cases:
         found, right = attempt(function, loops, list(distances)), legal_orders(loops, distances)

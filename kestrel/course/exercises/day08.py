@@ -40,7 +40,7 @@ EXERCISES = [
                 224: "A float32 is four bytes.",
                 96: "c stays until it is complete, so it needs only one buffer.",
             },
-            "Count the tiles in the drawing. Each takes 4 bytes times its size squared.",
+            "Five tiles are there at once. Each takes 4 bytes times its size squared.",
         ),
         hints=("Solve $5 \\times 4 t^2 \\le 262{,}144$.",),
         explanation="Five tiles of $4t^2$ bytes give $t \\le 114$, so 112. A cache of that size "

@@ -3,7 +3,25 @@
 from kestrel.course.checking.exercise import Exercise, Heavy, number
 
 EXERCISES = [
+    Exercise(
+        name="ticks_with_three_sums",
+        solution=32,
+        check=number(
+            32,
+            {
+                72: "That is one accumulator. With three, each chain has a third of the terms.",
+                24: "That gives three sums. They must still be added together.",
+                28: "Three sums need two additions to become one, and the second waits.",
+                8: "That is the number of additions in the longest chain. Each takes 4 ticks.",
+                36: "Three sums need only two additions to become one.",
+            },
+            "Count the additions on the longest path to the result, and multiply by 4.",
+        ),
+        hints=("Each accumulator gets 6 terms. Then `(first + second) + third`.",),
+        explanation="6 additions in each chain, side by side, then 2 to combine them: 8 × 4 ticks.",
+    ),
     Heavy("day09", "split_chain_dot"),
+    Heavy("day09", "vector_total"),
     Exercise(
         name="floats_in_flight",
         solution=128,

@@ -10,6 +10,8 @@ from kestrel.lessons.loops.bf16 import to_bf16
 
 
 def _check_bf16(function: Any) -> str:
+    if "bfloat16" in getattr(getattr(function, "__code__", None), "co_names", ()):
+        raise Wrong("A library does the rounding. Work on the bits, from `values.view(np.uint32)`.")
     for word, advice in [
         (0x3F800000, "Keep the top 16 bits."),
         (0xC0490000, "Keep the top 16 bits, sign and all."),
@@ -33,8 +35,11 @@ def _check_bf16(function: Any) -> str:
 
 
 EXERCISES = [
+    Heavy("day10", "scale_to_peak"),
     Heavy("day10", "fused_rms_norm"),
     Heavy("day10", "fused_swiglu"),
+    Heavy("day10", "vector_swiglu"),
+    Heavy("day10", "vector_normalise"),
     Exercise(
         name="unfused_megabytes",
         solution=700,

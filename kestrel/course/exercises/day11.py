@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kestrel.course.checking.exercise import Exercise, Heavy, Wrong, attempt, brief, number
+from kestrel.course.checking.exercise import Exercise, Heavy, Wrong, agrees, attempt, brief, number
 
 
 def _loads_each(shape: tuple[int, int]) -> float:
@@ -16,7 +16,7 @@ def best_register_tile(registers: int) -> tuple[int, int]:
 
 
 def _check_tile(function: Any) -> str:
-    for registers in (3, 4, 7, 8, 16, 32):
+    for registers in (3, 4, 7, 8, 12, 16, 21, 32):
         shape, best = attempt(function, registers), best_register_tile(registers)
         said = f"For {registers} registers it gave {brief(shape)}"
         if not isinstance(shape, tuple | list) or len(shape) != 2 or min(shape) < 1:
@@ -32,8 +32,45 @@ def _check_tile(function: Any) -> str:
     return f"For 16 registers the model picks {function(16)}, and for 32, {function(32)}."
 
 
+def place_of_weight(output: int, k: int, inputs: int, width: int) -> int:
+    panel, column = divmod(output, width)
+    pair, half = divmod(k, 2)
+    return panel * inputs * width + pair * 2 * width + 2 * column + half
+
+
+def _check_place(function: Any) -> str:
+    steps = [
+        ((0, 0), "The first weight is at place 0."),
+        ((0, 1), "The two inputs of a pair are side by side."),
+        ((1, 0), "Each output of a panel takes two places, one for each input of the pair."),
+        ((0, 2), "The next pair starts after `2 * width` weights."),
+        ((4, 0), "The next panel starts after `inputs * width` weights."),
+    ]
+    for (output, k), advice in steps:
+        agrees(function, place_of_weight, [(output, k, 6, 4)], advice)
+    cases = [
+        (n, k, inputs, width)
+        for inputs, width in [(6, 4), (10, 16)]
+        for n in range(3 * width)
+        for k in range(inputs)
+    ]
+    count = agrees(function, place_of_weight, cases, "Count the column from its own panel's edge.")
+    return f"It finds all {count} weights of two packed matrices."
+
+
 EXERCISES = [
+    Heavy("day11", "one_tile"),
+    Exercise(
+        name="place_of_weight",
+        solution=place_of_weight,
+        check=_check_place,
+        hints=(
+            "Write the four indices first: which panel, which pair, which column, which half.",
+            "One step in each moves `inputs * width`, `2 * width`, 2 and 1 places.",
+        ),
+    ),
     Heavy("day11", "packed_matmul"),
+    Heavy("day11", "multiply_tile"),
     Exercise(
         name="rows_at_the_ridge",
         solution=12,
@@ -58,4 +95,5 @@ EXERCISES = [
         "engine gives up a little: its pairs need a second set of operands, and a panel that is a "
         "power of two wide divides the model's sizes.",
     ),
+    Heavy("day11", "best_match"),
 ]

@@ -10,9 +10,10 @@ from kestrel.base.machine import Machine
 from kestrel.course.display.drawing import INK, Drawing
 from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, SECOND, YOURS
 from kestrel.course.display.picture import Picture
-from kestrel.course.display.plots import Plot, log_scale
+from kestrel.course.display.plots import Plot, bars, log_scale
 from kestrel.course.display.stepper import stepper
 from kestrel.course.figures.part2 import Grid, counted_and_timed
+from kestrel.course.labs.recorded import recorded
 from kestrel.lessons.locality.geometry import Level
 from kestrel.lessons.locality.simulator import SimulatedCache
 from kestrel.lessons.locality.tracing import Trace
@@ -27,7 +28,7 @@ def miss_maps(plain: Trace, tiled: Trace, tile: int, level: Level) -> Picture:
         misses = accesses.addresses[SimulatedCache(level).access(accesses)]
         missed.append(np.isin(accesses.arrays["a"], misses))
     title = f"Source misses: {missed[0].sum()} plain, {missed[1].sum()} tiled (simulated)"
-    d = Drawing(304, title, alt)
+    d = Drawing(330, title, alt)
     for left, name, size, cells in zip(
         (60, 380), ("plain", f"tiles of {tile}"), (n, tile), missed, strict=True
     ):
@@ -37,6 +38,14 @@ def miss_maps(plain: Trace, tiled: Trace, tile: int, level: Level) -> Picture:
         for row, column in product(range(0, n, size), repeat=2):
             grid.shade(row, column, size, size, INK, fill=0)
     d.legend(270, 290, {"miss": MISS, "hit": HIT})
+    per_line = level.line // 4
+    if tile + math.ceil(tile / per_line) > level.size // level.line:
+        why = f"A tile of {tile} needs more lines at once than the cache holds."
+    elif tile % per_line:
+        why = f"{tile} is not a multiple of {per_line}, so lines cut by an edge come twice."
+    else:
+        why = f"A tile of {tile} is a whole number of lines wide, and it fits in the cache."
+    d.text(340, 316, why)
     return d
 
 
@@ -121,6 +130,16 @@ def speeds(rates: Mapping[int, float], untiled: float, chosen: int, machine: Mac
         log_scale(axes.xaxis, 2)
         axes.set_ylim(0, 1.25 * max(untiled, *rates.values()))
         plot.figure.legend(loc="outside lower center", ncols=3)
+    return plot
+
+
+def recorded_speeds() -> Picture:
+    rates, machine = recorded("day08_tiles")
+    gain = max(rates.values()) / rates["one tile"]
+    title = f"In a recorded run, the best tile gives {gain:.1f}× the speed of one large tile"
+    alt = "Bars of speed for four sizes of tile, and for one tile as large as the matrix."
+    with Plot(title, x=f"GFLOP/s (recorded on {machine})", y="", alt=alt, height=2.4) as plot:
+        bars(plot.axes, rates, form="{:.1f}")
     return plot
 
 

@@ -9,6 +9,7 @@ from kestrel.course.display.picture import Picture
 from kestrel.course.display.plots import Plot, bars
 from kestrel.course.display.stepper import stepper
 from kestrel.course.figures.part2 import Grid, register_file
+from kestrel.course.labs.recorded import recorded
 
 
 def register_tile(rows: int = 3, width: int = 4, depth: int = 5) -> Picture:
@@ -22,23 +23,29 @@ def register_tile(rows: int = 3, width: int = 4, depth: int = 5) -> Picture:
         b = Grid(d, 470, 26, depth, 2 * width, 22).draw("b")
         if top:
             c.shade(0, 0, top, width, HIT, 0.3)
-        c.shade(top, 0, rows, width, OURS, 0.15 + 0.5 * (k + 1) / depth)
+        stored = k == depth  # one more frame, after the loop
+        c.shade(
+            top, 0, rows, width, *((HIT, 0.3) if stored else (OURS, 0.15 + 0.5 * (k + 1) / depth))
+        )
         a.shade(top, 0, rows, depth, SECOND, 0.2)
         b.shade(0, 0, depth, width, SECOND, 0.2)
-        a.shade(top, k, rows, 1, FOCUS, 0.8)
-        b.shade(k, 0, 1, width, FOCUS, 0.8)
+        if not stored:
+            a.shade(top, k, rows, 1, FOCUS, 0.8)
+            b.shade(k, 0, 1, width, FOCUS, 0.8)
         d.text(238, 88, "=", size=22)
         d.text(430, 88, "×", size=22)
         d.bracket(470, 470 + 22 * width, 30 + 22 * depth, "a panel")
         d.legend(20, 192, {"in registers": OURS, "loaded now": FOCUS, "stored": HIT})
         said = f"At k = {k}, we load {rows} + {width} numbers for {rows * width} multiply-adds."
-        if k == depth - 1:
-            said += " The sums are complete, and only now are they stored."
+        if stored:
+            said = f"The loop has ended. Only now are the {rows * width} sums stored in c."
+        elif k == depth - 1:
+            said += " The sums are complete, and still in registers."
         elif top and not k:
             said += " This tile uses the same panel of b as the last one did."
         return d, said
 
-    return stepper(frame(top, k) for top in (0, rows) for k in range(depth))
+    return stepper(frame(top, k) for top in (0, rows) for k in range(depth + 1))
 
 
 def tile_shape(rows: int, vectors: int, registers: int) -> Picture:
@@ -72,6 +79,25 @@ def packing(depth: int = 4, panels: int = 3) -> Picture:
             hop = (here + 6, y), (here + 6, y - 16), (there - 6, y - 16), (there - 6, y - 2)
             d.arrow(*hop, colour=colour)
     return d
+
+
+def packing_gain(rates: Mapping[str, float], panel: int) -> Picture:
+    """`rates` starts with the product in place, and then packed."""
+    return _gain(rates, f"With a panel {panel} wide, packing", "measured")
+
+
+def recorded_packing() -> Picture:
+    rates, machine = recorded("day11_packing")
+    return _gain(rates, "In a recorded run, packing", f"recorded on {machine}")
+
+
+def _gain(rates: Mapping[str, float], what: str, source: str) -> Picture:
+    in_place, packed, *_ = rates.values()
+    title = f"{what} gives {packed / in_place:.1f}× the speed"
+    alt = "Bars of speed for the same product, with its weights in place and packed."
+    with Plot(title, x=f"GFLOP/s ({source})", y="", alt=alt, height=1.9) as plot:
+        bars(plot.axes, rates, form="{:.1f}")
+    return plot
 
 
 def pairs(width: int = 4) -> Picture:

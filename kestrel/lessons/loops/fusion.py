@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from numpy import ndarray
 
-from kestrel.kernels.cpu.memory import load_like, store
+from kestrel.kernels.cpu.memory import load_like, load_part, store, store_part
 from kestrel.kernels.cpu.tile import fma, zeros
 from kestrel.lessons.loops.machine_code import LANES
 
@@ -29,6 +29,41 @@ def three_passes(x: ndarray) -> None:
 def one_pass(x: ndarray) -> None:
     for i in range(len(x)):
         x[i] = x[i] * x[i] * np.float32(0.25) + np.float32(0.5)
+
+
+@numba.njit
+def centre_rows(x: ndarray, out: ndarray) -> None:
+    """out = x - x.mean(axis=1, keepdims=True)"""
+    rows, width = x.shape
+    for row in range(rows):
+        total = np.float32(0)  # afresh for each row
+        for i in range(width):  # this loop brings the row into the cache...
+            total += x[row, i]
+        mean = total / width
+        for i in range(width):  # ...and this one finds it there
+            out[row, i] = x[row, i] - mean
+
+
+@numba.njit
+def scale_to_peak(x: ndarray, out: ndarray) -> None:
+    """out = x / abs(x).max(axis=1, keepdims=True)"""
+    rows, width = x.shape
+    for row in range(rows):
+        peak = np.float32(0)
+        for i in range(width):
+            peak = max(peak, abs(x[row, i]))
+        for i in range(width):
+            out[row, i] = x[row, i] / peak
+
+
+@numba.njit
+def vector_double(x: ndarray, out: ndarray) -> None:
+    """out = 2 * x"""
+    rows, width = x.shape
+    for row in range(rows):
+        for i in range(0, width, 16):
+            at, left = row * width + i, width - i
+            store_part(out, at, 0, load_part(x, at, 16, left) * 2, 1, left)
 
 
 def numpy_rms_norm(x: ndarray, add: ndarray, scale: ndarray, eps: float, out: ndarray) -> None:

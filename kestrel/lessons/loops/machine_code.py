@@ -61,11 +61,27 @@ class Loop:
 
 def assembly_of(function: Any, *arguments: Any) -> str:
     """What a numba function compiles to, for arguments of these types."""
+    function, signature = _compiled(function, arguments)
+    return function.inspect_asm(signature)
+
+
+def llvm_of(function: Any, *arguments: Any) -> str:
+    """The same, one step earlier: in LLVM's own language, which is alike on every CPU."""
+    function, signature = _compiled(function, arguments)
+    return function.inspect_llvm(signature)
+
+
+def adds_in_vectors(function: Any, *arguments: Any) -> bool:
+    """Additions that `fastmath` made do not count: they carry its flags."""
+    return bool(re.search(r"fadd <\d+ x float>|@llvm\.fma\.v", llvm_of(function, *arguments)))
+
+
+def _compiled(function: Any, arguments: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...]]:
     if function.stats.cache_path:  # code that came from numba's cache has lost its assembly
         function = numba.jit(**function.targetoptions)(function.py_func)
     signature = tuple(map(numba.typeof, arguments))
     function.compile(signature)
-    return function.inspect_asm(signature)
+    return function, signature
 
 
 def hot_loop(function: Any, *arguments: Any) -> Loop:

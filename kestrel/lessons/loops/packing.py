@@ -1,12 +1,24 @@
 """A matrix product whose sums stay in registers, before and after packing (day 11)."""
 
+from functools import partial
+
 import numba
 from numpy import ndarray
 
 from kestrel.kernels.cpu.matmul import PANEL, ROWS, pack, packed_shape
 from kestrel.kernels.cpu.memory import add_outer, load, load_pairs, store, store_part
 from kestrel.kernels.cpu.tile import zeros
-from kestrel.lessons.loops.arrays import aligned
+from kestrel.lessons.loops.arrays import aligned, noise
+from kestrel.lessons.measure.timing import timed
+
+
+@numba.njit
+def one_tile(a: ndarray, b: ndarray, c: ndarray) -> None:
+    """c = a @ b, where c is exactly ROWS by PANEL."""
+    depth, sums = a.shape[1], zeros(ROWS, PANEL)
+    for k in range(depth):
+        sums = add_outer(a, k, depth, ROWS, load(b, k * PANEL, PANEL), sums)
+    store(c, 0, PANEL, sums)
 
 
 @numba.njit
@@ -46,3 +58,15 @@ def packed_product(x: ndarray, panels: ndarray, out: ndarray) -> None:
                 sums = add_outer(x, i * inputs + k, inputs, rows - i, even, sums)
                 sums = add_outer(x, i * inputs + k + 1, inputs, rows - i, odd, sums)
             store_part(out, i * outputs + first, outputs, sums, rows - i, outputs - first)
+
+
+def measure_packing(rows: int = 240, depth: int = 576, columns: int = 3072) -> dict[str, float]:
+    """The GFLOP/s of `register_product`, with b in place and with b packed."""
+    a, b, c = noise(rows, depth), noise(depth, columns), aligned(rows, columns)
+    packed = aligned(columns // PANEL, depth, PANEL)
+    packed[:] = b.reshape(depth, -1, PANEL).swapaxes(0, 1)
+    ways = {
+        "in place": partial(register_product, a, b, c, PANEL, columns),
+        "packed": partial(register_product, a, packed, c, depth * PANEL, PANEL),
+    }
+    return {name: 2 * rows * b.size / timed(work, 9).median / 1e9 for name, work in ways.items()}

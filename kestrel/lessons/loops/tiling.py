@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 
 import numba
@@ -9,6 +10,8 @@ import numpy as np
 from numpy import ndarray
 
 from kestrel.lessons.locality.lines import LINE
+from kestrel.lessons.loops.arrays import aligned, noise
+from kestrel.lessons.measure.timing import timed
 
 
 @numba.njit(cache=True)
@@ -64,3 +67,13 @@ def product_addresses(n: int, tile: int) -> Iterator[ndarray]:
         steps[..., 1::3] = steps[..., 3::3] = c[rows, None, js]  # read, and later written
         steps[..., 2::3] = b[depth, js]
         yield steps
+
+
+def measure_tiles(rows: int = 32, n: int = 4112) -> dict[str, float]:
+    """The GFLOP/s of a few rows times a large matrix, by the size of tile."""
+    a, b, c = noise(rows, n), noise(n, n), aligned(rows, n)
+    sizes = {f"tiles of {tile}": tile for tile in (16, 64, 256, 1024)} | {"one tile": n}
+    return {
+        name: 2 * rows * b.size / timed(partial(tiled_product, a, b, c, tile), 3).median / 1e9
+        for name, tile in sizes.items()
+    }

@@ -47,6 +47,13 @@ def traced_product(product: Any, shape: tuple[int, int, int], *more: int, advice
     return accesses
 
 
+def require_no_copy(accesses: Trace) -> None:
+    """The tracer cannot see an array that the loop makes, nor so its misses."""
+    b = list(accesses.arrays.values())[1]
+    if np.isin(accesses.addresses, b).sum() < 2 * b.size:
+        raise Wrong("It works on a copy of b, whose misses cannot be counted. Read b itself.")
+
+
 def _check_order(product: Any) -> str:
     advice = "i counts the rows of c, j its columns, and k the columns of a."
     for shape in [(1, 1, 1), (2, 2, 2), (2, 3, 4), (4, 3, 2)]:
@@ -58,6 +65,7 @@ def _check_order(product: Any) -> str:
     if rate > 0.6:
         walks = "two matrices" if rate > 1.6 else "one matrix"
         raise Wrong(f"The answer is right. {said} Its innermost loop walks down {walks}.")
+    require_no_copy(accesses)
     return f"{said} No order does much better."
 
 

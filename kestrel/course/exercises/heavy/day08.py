@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from kestrel.course.checking.exercise import Exercise, Wrong
-from kestrel.course.exercises.heavy.day07 import traced_product
+from kestrel.course.exercises.heavy.day07 import require_no_copy, traced_product
 from kestrel.lessons.locality.geometry import Level
 from kestrel.lessons.locality.simulator import simulate
 from kestrel.lessons.loops.tiling import tiled_product
@@ -31,6 +33,9 @@ def _check_tiled(product: Any) -> str:
             f"The answer is right. {said} Put all the loops that choose a tile outside all the "
             "loops that walk across it."
         )
+    require_no_copy(accesses)
+    if np.array_equal(*(traced_product(product, (9, 9, 9), t, advice="") for t in (3, 6))):
+        raise Wrong("It takes the same steps with tiles of 3 and of 6. Use the argument `tile`.")
     return f"It is right at ragged sizes. {said}"
 
 

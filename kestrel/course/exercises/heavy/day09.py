@@ -7,10 +7,10 @@ import numba
 import numpy as np
 
 from kestrel.course.checking.exercise import Exercise, Wrong, brief
-from kestrel.kernels.cpu.memory import load_part
+from kestrel.kernels.cpu.memory import load, load_part
 from kestrel.kernels.cpu.tile import fma, sum_lanes, zeros
 from kestrel.lessons.loops.chains import Sum, on_symbols
-from kestrel.lessons.loops.machine_code import uses_vectors
+from kestrel.lessons.loops.machine_code import adds_in_vectors, uses_vectors
 from kestrel.lessons.loops.unrolling import four_chain_dot
 
 MARGIN = 1 << 18  # elements on each side of a fenced array
@@ -31,6 +31,12 @@ def require_numba(function: Any) -> None:
 def require_vectors(function: Any, *arguments: Any) -> None:
     if not uses_vectors(function, *arguments):
         raise Wrong("The answer is right, but it has no vector arithmetic. Use the vector type.")
+
+
+def require_vector_sums(function: Any, *arguments: Any) -> None:
+    """LLVM may put a plain loop's multiplications in vectors, but never its running sum."""
+    if not adds_in_vectors(function, *arguments):
+        raise Wrong("The answer is right, but its sum has no vector arithmetic. Keep it in lanes.")
 
 
 def _symbolic(dot: Any, length: int) -> Sum:
@@ -65,6 +71,30 @@ def _check_dot(dot: Any) -> str:
 
 
 @numba.njit
+def vector_total(x: np.ndarray) -> np.float32:
+    sums = zeros(1, 16)
+    for i in range(0, len(x), 16):
+        sums = sums + load(x, i, 16)
+    return sum_lanes(sums)
+
+
+def _check_total(function: Any) -> str:
+    require_numba(function)
+    for length in (16, 32, 48, 576):
+        x = fenced(np.arange(length, dtype=np.float32) + 1, np.nan)
+        found, right = function(x), float(x.sum())
+        if not isinstance(found, float | np.number):
+            raise Wrong(f"It returned {brief(found)}. Return one number, from `sum_lanes`.")
+        if np.isnan(found):
+            raise Wrong(f"With length {length}, it read past the end. Go up in steps of 16.")
+        if found != right:
+            said = f"For the numbers 1 to {length} it gave {found:g}, not {right:g}"
+            raise Wrong(f"{said}. Add each vector to the sums, once.")
+    require_vector_sums(function, x)
+    return "The totals are right, and the additions are in vectors."
+
+
+@numba.njit
 def vector_squares(x: np.ndarray) -> np.float32:
     sums = zeros(1, 16)
     for i in range(0, len(x), 16):
@@ -84,8 +114,8 @@ def _check_squares(function: Any) -> str:
             raise Wrong(f"With length {length}, it read past the end. `load_part` stops there.")
         if found != right:
             raise Wrong(f"For {brief(x)} it gave {found:g}, not {right:g}. Is the tail added?")
-    require_vectors(function, x)
-    return "Right at every length, and in vectors. This is half of tomorrow's first kernel."
+    require_vector_sums(function, x)
+    return "Right at every length, and in vectors. Tomorrow's RMSNorm begins with this sum."
 
 
 EXERCISES = [
@@ -96,6 +126,15 @@ EXERCISES = [
         hints=(
             "Start from `unrolled_dot`, and give each of its four lines its own total.",
             "The tail can go into any of them. Add the four together at the end.",
+        ),
+    ),
+    Exercise(
+        name="vector_total",
+        solution=vector_total,
+        check=_check_total,
+        hints=(
+            "Make the sums before the loop, and call `sum_lanes` after it.",
+            "One turn is `sums = sums + load(x, i, 16)`.",
         ),
     ),
     Exercise(

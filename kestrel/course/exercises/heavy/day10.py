@@ -1,22 +1,36 @@
 """Fusion and distribution."""
 
+import re
 from typing import Any
 
+import numba
 import numpy as np
 
 from kestrel.course.checking.exercise import Exercise, Wrong, brief
+from kestrel.course.checking.extract import plain
 from kestrel.course.exercises.heavy.day07 import traced
-from kestrel.course.exercises.heavy.day09 import require_numba
+from kestrel.course.exercises.heavy.day09 import fenced, require_numba, require_vector_sums
+from kestrel.course.exercises.heavy.drivers import fit_norm, fit_normalise, fit_swiglu
+from kestrel.course.exercises.heavy.recompile import is_compiled
+from kestrel.kernels.cpu import fused
 from kestrel.lessons.locality.geometry import Level
 from kestrel.lessons.locality.simulator import simulate
 from kestrel.lessons.locality.tracing import Trace
 from kestrel.lessons.loops.arrays import aligned, noise
-from kestrel.lessons.loops.fusion import fused_rms_norm, fused_swiglu, numpy_rms_norm, numpy_swiglu
+from kestrel.lessons.loops.fusion import (
+    fused_rms_norm,
+    fused_swiglu,
+    numpy_rms_norm,
+    numpy_swiglu,
+    scale_to_peak,
+)
+from kestrel.lessons.loops.machine_code import adds_in_vectors, llvm_of
 
 SMALL = Level("small", 2048, ways=32)  # room for a few rows of 48 floats, and not for 32 of them
 
 
 EPS = 0.25  # large, so that leaving it out shows
+UNTOUCHED = -12345.0
 
 
 def _compare(found: np.ndarray, right: np.ndarray, name: str, given: str, advice: str) -> None:
@@ -32,7 +46,42 @@ def _fetched_once(accesses: Trace, advice: str) -> str:
     said = f"It fetches {counts.bytes_fetched / least:.2f} times the size of its arrays"
     if counts.bytes_fetched > 1.1 * least:
         raise Wrong(f"The answer is right. {said}, and once is enough. {advice}")
-    return f"{said}, and the engine can now run it."
+    return f"It is right. {said}."
+
+
+def _require_no_scratch(loop: Any, *arguments: Any) -> None:
+    """The tracer cannot see an array that the loop makes, so whole passes could hide in one.
+
+    Such a loop reads the last row of its input before it has written the first row of `out`.
+    """
+    accesses = traced(loop, *arguments, given="many rows")
+    source, *_, out = accesses.arrays.values()
+    reads, writes = (np.isin(accesses.addresses, row).argmax() for row in (source[-1], out[0]))
+    ends = (
+        np.isin(accesses.addresses, source[0]).argmax(),
+        np.isin(accesses.addresses, out[-1]).argmax(),
+    )
+    if reads < writes and ends[0] < ends[1]:  # whether the rows are taken upwards or downwards
+        raise Wrong(
+            "The answer is right, but it reads every row before it writes one, so it keeps them in "
+            "an array of its own. That is one more pass. Finish a row before you start the next."
+        )
+
+
+def _check_peak(scale: Any) -> str:
+    cases = [
+        (np.float32([[1, 4, 2]]), "Find the peak of the whole row before you divide."),
+        (np.float32([[1, -4, 2]]), "The peak is the largest `abs`."),
+        (np.float32([[8, 4], [1, 2]]), "Start the peak afresh for each row."),
+        (noise(32, 48), ""),
+    ]
+    for x, advice in cases:
+        given = f"x = {x.tolist()}" if x.size < 8 else "x 32 x 48"
+        accesses = traced(scale, x.copy(), out := aligned(*x.shape), given=given)
+        _compare(out, x / abs(x).max(axis=1, keepdims=True), "out", given, advice)
+    said = _fetched_once(accesses, "Finish a row before you start the next.")
+    _require_no_scratch(scale, x, out)
+    return said
 
 
 def _norm_case(norm: Any, rows: int, width: int, adding: bool, compiled: bool = False) -> Any:
@@ -57,6 +106,7 @@ def _check_norm(norm: Any) -> str:
         for adding in (True, False):
             _norm_case(norm, rows, width, adding)
     said = _fetched_once(_norm_case(norm, 32, 48, True), "Finish a row before you start the next.")
+    _require_no_scratch(norm, noise(32, 48), None, noise(48), EPS, aligned(32, 48))
     require_numba(norm)
     for adding in (True, False):
         _norm_case(norm, 3, 19, adding, compiled=True)
@@ -80,18 +130,96 @@ def _check_swiglu(swiglu: Any) -> str:
     for rows, width in [(1, 1), (1, 2), (3, 19), (32, 48)]:
         accesses = _swiglu_case(swiglu, 4 * noise(rows, 2 * width), advice)
     said = _fetched_once(accesses, "Work out each element in one go.")
+    _require_no_scratch(swiglu, noise(32, 96), aligned(32, 48))
     require_numba(swiglu)
     extreme = np.array([[1000, -1000, 1, 1]], np.float32)
     _swiglu_case(swiglu, extreme, "Infinity over infinity is NaN: use e to the -gate.", True)
     return said
 
 
+def _compiled(function: Any) -> Any:
+    """The engine's own kernels come as a pair, with threads and without. This is the second."""
+    if is_compiled(function) and not hasattr(function, "py_func"):
+        return numba.njit(plain(function))
+    require_numba(function)
+    return function
+
+
+def _blank(rows: int, width: int) -> np.ndarray:
+    return fenced(np.full((rows, width), UNTOUCHED, np.float32), UNTOUCHED)
+
+
+def _require_inside(out: Any, given: str) -> None:
+    if np.count_nonzero(out.base != UNTOUCHED) > np.count_nonzero(out != UNTOUCHED):
+        raise Wrong(f"With {given}, it wrote outside its rows. Tell `store_part` what is left.")
+
+
+def _check_vector_swiglu(function: Any) -> str:
+    swiglu = _compiled(function)
+    for gate_up, advice in [
+        (4 * noise(1, 32), "The ups start `width` after the gates, and it is e to the -gate."),
+        (4 * noise(1, 64), "Go along the row in steps of 16."),
+        (4 * noise(2, 32), "A row of gate_up is 2 * width long, and a row of out is width."),
+        (4 * noise(1, 6), "The last vector of a row may be short."),
+        (np.float32([[1000, -1000, 1, 1]]), "Use e to the -gate."),
+        (4 * noise(11, 70), "The last vector of a row may be short."),
+    ]:
+        rows, width = len(gate_up), gate_up.shape[1] // 2
+        source, out, right = fenced(gate_up, np.nan), _blank(rows, width), aligned(rows, width)
+        with np.errstate(over="ignore"):
+            numpy_swiglu(gate_up, right)
+        swiglu(source, out)
+        _require_inside(out, given := f"out {rows} x {width}")
+        _compare(out, right, "out", given, advice)
+        _compare(source, gate_up, "gate_up", given, "Write only to out.")
+    swiglu(source[3:4], alone := _blank(1, width))
+    if not np.array_equal(alone[0], out[3]):
+        raise Wrong("A row alone gets other last digits than among 11. Treat every row alike.")
+    scalar = re.search(r"@(llvm\.)?exp[f.(]", llvm_of(swiglu, source, out))
+    if scalar or not adds_in_vectors(swiglu, source, out):
+        raise Wrong("The answer is right, but it takes one exponential at a time. Use `exp`.")
+    return "It is right at ragged widths, and its exponential is in vectors."
+
+
+def _check_normalise(function: Any) -> str:
+    normalise = _compiled(function)
+    for width, row, first, advice in [
+        (16, 0, 0, "Divide the sum by width, and put eps inside the root."),
+        (48, 0, 0, "Sum the whole row before you scale any of it."),
+        (16, 1, 0, "The row starts at `at`, in both x and out."),
+        (16, 0, 16, "The scales start at `first`."),
+        (3, 0, 0, "The last vector may be short: `width - i` numbers are left."),
+        (35, 2, 5, "The last vector may be short: `width - i` numbers are left."),
+    ]:
+        values, scales = noise(3, width), noise(first + width, seed=1)
+        x, out, right = fenced(values, np.nan), _blank(3, width), aligned(3, width)
+        numpy_rms_norm(values, 0 * values, scales[first:], EPS, right)
+        arguments = x, row * width, width, fenced(scales, np.nan), first, EPS, out
+        normalise(*arguments)
+        given = f"at = {row * width}, width = {width} and first = {first}"
+        _compare(out[row : row + 1], right[row : row + 1], "its row of out", given, advice)
+        _require_inside(out[row], given)
+        _compare(x, values, "x", given, "Write only to out.")
+    normalise(x[row:], 0, *arguments[2:-1], alone := _blank(1, width))
+    if not np.array_equal(alone[0], out[row]):
+        raise Wrong("The same row gets other last digits at another `at`. Treat every row alike.")
+    require_vector_sums(normalise, *arguments)
+    return "It is right at ragged widths, and its sum is in vectors."
+
+
 EXERCISES = [
+    Exercise(
+        name="scale_to_peak",
+        solution=scale_to_peak,
+        check=_check_peak,
+        hints=("It has the shape of `centre_rows`. Keep a running `max` in place of the total.",),
+    ),
     Exercise(
         name="fused_rms_norm",
         solution=fused_rms_norm,
         check=_check_norm,
-        fit=lambda kernel: {"kernels.rms_norm": kernel},
+        fit=fit_norm,
+        ours=(numpy_rms_norm, fused.rms_norm, fused.normalise),
         hints=(
             "One loop over the rows, with two loops inside it, one after the other.",
             "The first adds, and sums the squares. Start that sum afresh for each row.",
@@ -102,7 +230,31 @@ EXERCISES = [
         name="fused_swiglu",
         solution=fused_swiglu,
         check=_check_swiglu,
-        fit=lambda kernel: {"kernels.swiglu": kernel},
+        fit=fit_swiglu,
+        ours=(numpy_swiglu, fused.swiglu),
         hints=("`out[row, i]` comes from `gate_up[row, i]` and `gate_up[row, width + i]`.",),
+    ),
+    Exercise(
+        name="vector_swiglu",
+        solution=fused.swiglu,
+        check=_check_vector_swiglu,
+        fit=fit_swiglu,
+        hints=(
+            "It has the loops of `vector_double`, with two loads in each turn.",
+            "Row `row` of gate_up starts at `2 * row * width`. Its ups start `width` later.",
+        ),
+        explanation="`prange` and `@row_kernel` share the rows among threads. The engine does "
+        "that for your function too.",
+    ),
+    Exercise(
+        name="vector_normalise",
+        solution=fused.normalise,
+        check=_check_normalise,
+        fit=fit_normalise,
+        ours=(fused.rms_norm, fused.norm_heads, fused_rms_norm),
+        hints=(
+            "Two loops. The first is yesterday's `vector_squares`, starting from `at`.",
+            "The second multiplies a vector of x by the factor and by a vector of scales.",
+        ),
     ),
 ]
