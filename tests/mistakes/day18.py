@@ -1,9 +1,12 @@
 from dataclasses import replace
 
+import numba
 import torch
 
 from kestrel.course.exercises.day18 import count_weights
 from kestrel.kernels.reference import apply_rope
+from kestrel.model.llama import Llama
+from kestrel.model.weights import load_layer
 
 
 def neighbours(x, cos, sin):
@@ -17,7 +20,114 @@ def overwrites(x, cos, sin):
     return torch.cat([a, b * cos + a * sin], dim=-1)
 
 
+def changed_layer(change):
+    def load(checkpoint, kernels, index):
+        layer = load_layer(checkpoint, kernels, index)
+        return replace(layer, **change(layer, kernels))
+
+    return load
+
+
+class Meddling:
+    """A kernel set in which one kernel is called wrongly."""
+
+    def __init__(self, kernels, name, wrongly):
+        self.kernels = kernels
+        setattr(self, name, lambda *arguments: wrongly(kernels, *arguments))
+
+    def __getattr__(self, name):
+        return getattr(self.kernels, name)
+
+
+def slip(method, name, wrongly):
+    def answer(model, *arguments):
+        model.kernels = Meddling(model.kernels, name, wrongly)
+        return method(model, *arguments)
+
+    return answer
+
+
+def adds_by_hand(k, x, add, scale, eps, out):
+    x += add
+    k.rms_norm(x, None, scale, eps, out)
+
+
+def whole_pass(pending=True, narrow="between", head="head", caches=list, skips_empty=True):
+    """With no arguments it is right. So is narrow="at the end"."""
+
+    def forward(model, batch, kv):
+        k, w, eps, rows = model.kernels, model.weights, model.config.norm_eps, batch.logit_rows
+        b = model.buffers.first(len(batch.token_ids))
+        k.embed(w.embedding, batch.token_ids, b.residual)
+        for i, (layer, cache) in enumerate(zip(w.layers, caches(kv), strict=True)):
+            model.attention_half(layer, b, b.update if i and pending else None, batch, cache)
+            if layer is w.layers[-1] and narrow == "between" and len(rows):
+                b = model.narrow(b, rows)
+            model.mlp_half(layer, b)
+        if skips_empty and not len(rows):
+            return model.logits[:0]
+        if narrow == "after":
+            b = model.narrow(b, rows)
+        k.rms_norm(b.residual, b.update, w.final_norm, eps, b.normed)
+        if narrow == "at the end":
+            b = model.narrow(b, rows)
+            k.rms_norm(b.residual, None, w.final_norm, eps, b.normed)
+        k.matmul(b.normed[: len(rows)], getattr(w, head), model.logits[: len(rows)])
+        return model.logits[: len(rows)]
+
+    return forward
+
+
+def rope_loops(all_heads=False, by_row=False):
+    def rope(heads, count, positions, angles):
+        half = heads.shape[2] // 2
+        for token in range(len(heads)):
+            row = angles[token if by_row else positions[token]]
+            for head in range(heads.shape[1] if all_heads else count):
+                for i in range(half):
+                    a, b = heads[token, head, i], heads[token, head, half + i]
+                    heads[token, head, i] = a * row[i] - b * row[half + i]
+                    heads[token, head, half + i] = b * row[i] + a * row[half + i]
+
+    return rope
+
+
+ATTEND, MLP = Llama.attention_half, Llama.mlp_half
 MISTAKES = {
+    "load_layer": [
+        (lambda checkpoint, k, index: load_layer(checkpoint, k, 0), "another layer's tensor"),
+        (changed_layer(lambda x, k: {"head_norm": None}), "`head_norm` is None"),
+        (changed_layer(lambda x, k: {"down": x.down.tensor}), "through `kernels.pack`"),
+        (changed_layer(lambda x, k: {"mlp_norm": x.attention_norm}), "post_attention_layernorm"),
+        (changed_layer(lambda x, k: {"qkv": k.pack(x.qkv.tensor.flip(0))}), "then of k_proj"),
+    ],
+    "attention_half": [
+        (slip(ATTEND, "rope", lambda k, x, n, *rest: k.rope(x, n - 1, *rest)), "0, at RoPE"),
+        (slip(ATTEND, "norm_heads", lambda *_: None), "layer 0, at the head norm"),
+        (slip(ATTEND, "write_kv", lambda *_: None), "no `write_kv` call"),
+        (slip(ATTEND, "matmul", lambda k, x, w, out: k.matmul(x, w, out=out)), "by position"),
+        (lambda m, layer, b, _, *rest: ATTEND(m, layer, b, None, *rest), "layer 1, at the norm"),
+    ],
+    "mlp_half": [
+        (slip(MLP, "rms_norm", lambda k, x, _, *rest: k.rms_norm(x, None, *rest)), "the MLP"),
+        (slip(MLP, "rms_norm", adds_by_hand), "kernel calls alone"),
+        (slip(MLP, "swiglu", lambda k, x, out: k.swiglu(x, x[:, : out.shape[1]])), "own input"),
+        (lambda m, layer, b: MLP(m, layer, b._replace(update=b.normed)), "`b.update` does not"),
+    ],
+    "forward_pass": [
+        (whole_pass(pending=False), "in layer 1, at the norm before attention"),
+        (whole_pass(caches=lambda kv: [kv[0]] * len(kv)), "in layer 1, at the KV write"),
+        (whole_pass(narrow="after"), "after the layers, at the final norm"),
+        (whole_pass(narrow="never"), "at the output head"),
+        (whole_pass(head="embedding"), "not always the embedding table"),
+        (whole_pass(skips_empty=False), "at least one row"),
+        (lambda *arguments: Llama.forward(*arguments) + 0, "not a copy"),
+    ],
+    "rope_kernel": [
+        (rope_loops(), "Now compile it"),
+        (numba.njit(rope_loops(all_heads=True)), "The others are values"),
+        (numba.njit(rope_loops(by_row=True)), "given by its position"),
+    ],
     "rotate_pairs": [
         (neighbours, "not with i + 1"),
         (overwrites, "the old a"),

@@ -45,7 +45,12 @@ def _check_count_weights(function: Any) -> str:
 
 
 EXERCISES = [
+    Heavy("day18", "load_layer"),
     Heavy("day18", "rotate_pairs"),
+    Heavy("day18", "attention_half"),
+    Heavy("day18", "mlp_half"),
+    Heavy("day18", "forward_pass"),
+    Heavy("rope_kernel", "rope_kernel"),
     Exercise(
         name="tokens_per_turn",
         solution=1987,
@@ -64,7 +69,7 @@ EXERCISES = [
         solution=count_weights,
         check=_check_count_weights,
         hints=(
-            "Print the shapes: `{name: w.shape for name, w in vars(model.layers[0]).items()}`.",
+            "The table of a layer's tensors, near the top of the chapter, has their sizes.",
             "Query and output: `num_heads * head_dim * hidden_size` each. Key and value: the "
             "same with `num_kv_heads`. A norm has `hidden_size` scales.",
         ),

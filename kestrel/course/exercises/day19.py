@@ -1,8 +1,37 @@
 """The KV cache."""
 
+from itertools import product
 from typing import Any
 
 from kestrel.course.checking.exercise import Exercise, Heavy, Wrong, attempt, brief, number
+from kestrel.engine.span import next_span
+from kestrel.kernels.interface import Span
+
+SPAN_FIELDS = {
+    "token_ids": "It takes `count` tokens, and the first is the first that has no KV.",
+    "start": "That is the position of the span's first token in the whole text.",
+    "block_table": "Pass it on whole: attention reads the earlier tokens' blocks too.",
+    "wants_logits": "Logits are of use only when the span reaches the end of the text.",
+}
+
+
+def _check_next_span(function: Any) -> str:
+    for length, computed, count in product(range(1, 8), range(7), range(1, 8)):
+        if computed + count > length:
+            continue
+        tokens, table = [50, 70, 50, 90, 70, 50, 50][:length], [4, 0, 2][: 1 + length // 3]
+        given = list(tokens), computed, count, list(table)
+        call = f"next_span({tokens}, {computed}, {count}, {table})"
+        found, right = attempt(function, *given), next_span(tokens, computed, count, table)
+        if not isinstance(found, Span):
+            raise Wrong(f"{call} gave {brief(found)}, not a `Span`.")
+        if given != (tokens, computed, count, table):
+            raise Wrong(f"{call} changed a list that it was given. The engine still needs it.")
+        for name, why in SPAN_FIELDS.items():
+            yours, ours = getattr(found, name), getattr(right, name)
+            if (list(yours) if isinstance(yours, tuple) else yours) != ours:
+                raise Wrong(f"{call} has {name} = {brief(yours)}, not {ours}. {why}")
+    return "It is right for a whole prompt, for any piece of one, and for a decode step."
 
 
 def batch_limit(bandwidth: float, weight_bytes: int, kv_bytes: int, contexts: list[int]) -> float:
@@ -23,6 +52,9 @@ def _check_batch_limit(function: Any) -> str:
         if not isinstance(found, int | float) or not abs(found - right) < 1e-6 * right:
             call = f"batch_limit(1000, 100, 2, {contexts})"
             raise Wrong(f"{call} gave {brief(found)}, and should give {right:g}. {why}")
+    found, right = attempt(function, 900, 30, 5, [4, 8]), batch_limit(900, 30, 5, [4, 8])
+    if not abs(found - right) < 1e-6 * right:
+        raise Wrong(f"batch_limit(900, 30, 5, [4, 8]) gave {found}, not {right:g}. Use all four.")
     one, many = (function(20e9, 269e6, 23_040, [2000] * count) for count in (1, 1000))
     return (
         f"At 20 GB/s, with 2,000 tokens each, one conversation gets {one:.0f} tokens a second, and "
@@ -32,6 +64,14 @@ def _check_batch_limit(function: Any) -> str:
 
 EXERCISES = [
     Heavy("day19", "MyContiguousCache"),
+    Exercise(
+        name="next_span",
+        solution=next_span,
+        check=_check_next_span,
+        fit=lambda function: {"runner.next_span": function},
+        hints=("At which position does the span end? Compare that with the text's length.",),
+    ),
+    Heavy("day19", "generate_cached"),
     Exercise(
         name="kv_mebibytes",
         solution=1024,

@@ -167,3 +167,76 @@ def one_step(tokenizer: Tokenizer, tokens: Sequence[int], logits: Tensor) -> tup
         (304 + 300 * top[chosen], 94), (660, 94), (660, 60), (x + 14, 60), (x + 14, 38), colour=HIT
     )
     return d, caption
+
+
+def stacking(c: ModelConfig) -> Picture:
+    alt = "The query, key and value matrices become one tall matrix, and so do gate and up."
+    d = Drawing(
+        222, "Matrices that read the same input are stacked, so one product serves all", alt
+    )
+    queries, keys = c.num_heads * c.head_dim, c.num_kv_heads * c.head_dim
+    stacks = [
+        (70, "qkv", [("q_proj", queries, QUERY), ("k_proj", keys, KEY), ("v_proj", keys, VALUE)]),
+        (410, "gate_up", [("gate_proj", c.mlp_size, SECOND), ("up_proj", c.mlp_size, PLAIN)]),
+    ]
+    for left, field, matrices in stacks:
+        first, scale = 0, 160 / sum(rows for _, rows, _ in matrices)
+        d.text(left + 60, 12, f"layer.{field}", mono=True, bold=True)
+        for name, rows, colour in matrices:
+            top = 28 + first * scale
+            d.box(left, top, 120, rows * scale, name, colour, mono=True, size=13)
+            span = f"rows {first:,} to {first + rows - 1:,}"
+            d.text(left + 128, top + rows * scale / 2, span, size=13, anchor="start")
+            first += rows
+        d.bracket(left, left + 120, 192, f"{c.hidden_size} inputs")
+    return d
+
+
+def attention_half(c: ModelConfig) -> Picture:
+    alt = (
+        "One token's row of heads: queries, keys, values. Queries and keys are turned. Keys and "
+        "values go into the cache. The queries then read the cache."
+    )
+    d = Drawing(262, "What happens to one token's heads in the attention half", alt)
+    groups = [("q", c.num_heads, QUERY), ("k", c.num_kv_heads, KEY), ("v", c.num_kv_heads, VALUE)]
+    labels = [f"{letter}{i}" for letter, count, _ in groups for i in range(count)]
+    width = 600 / len(labels)
+    keys, values = 76 + c.num_heads * width, 76 + (c.num_heads + c.num_kv_heads) * width
+    d.text(2, 54, "b.qkv", mono=True, anchor="start")
+    d.row(76, 38, width, 32, labels, [colour for _, count, colour in groups for _ in range(count)])
+    d.bracket(76, values, 34, "turned by RoPE, after the head norm if there is one", above=True)
+    d.bracket(keys + 2, 676, 74, "")
+    d.arrow((values, 80), (values, 122))
+    d.text(values + 8, 102, "stored", size=13, anchor="start")
+    d.box(keys + 20, 126, 656 - keys, 56, "this layer's cache: the keys and\nvalues of every token",
+          KEY, size=13)  # fmt: skip
+    middle = (76 + keys) / 2
+    d.bracket(76, keys - 2, 74, "")
+    d.arrow((middle, 80), (middle, 130))
+    d.box(middle - 70, 134, 140, 40, "attention", FOCUS)
+    d.arrow((keys + 18, 154), (middle + 74, 154))
+    d.arrow((middle, 176), (middle, 212))
+    d.text(2, 232, "b.mixed", mono=True, anchor="start")
+    d.row(76, 216, width, 32, [""] * c.num_heads, HIT)
+    d.text(keys + 10, 232, "one result for each query head", size=13, anchor="start")
+    return d
+
+
+def narrowing() -> Picture:
+    alt = (
+        "Five rows pass through all the layers. After the last attention, only rows 2 and 4 go on."
+    )
+    d = Drawing(214, "Every row must leave its KV, but only the wanted rows need logits", alt)
+    stages = ["embedding", "layers before\nthe last", "last attention\nhalf", "last MLP\nhalf"]
+    stages += ["final norm,\noutput head"]
+    for column, stage in enumerate(stages):
+        d.text(172 + 112 * column, 18, stage, size=13)
+    for row, name in enumerate(["A: The", "A: sky", "A: is", "B: Once", "B: upon"]):
+        y, wanted = 42 + 28 * row, row in (2, 4)
+        d.text(2, y + 12, f"row {row}   {name}", size=13, anchor="start")
+        for column in range(len(stages) if wanted else 3):
+            label = f"logits row {row // 2 - 1}" if column == 4 else ""
+            d.box(120 + 112 * column, y, 104, 24, label, HIT if label else OURS, size=13)
+    d.line((452, 36), (452, 188), colour=FOCUS, width=2, dashed=True)
+    d.text(452, 200, "narrow to logit_rows = [2, 4]", size=13)
+    return d

@@ -151,3 +151,34 @@ def one_step_reads(weight_bytes: float, kv_bytes: float, conversations: int) -> 
     d.row(2 + weight_bytes * unit, 6, kv_bytes * unit, 38, [""] * conversations, KEY, fill=0.4)
     d.legend(2, 64, {"weights, shared by all": PLAIN, "one conversation's KV": KEY})
     return d
+
+
+def spans(prompt: int, most: int, steps: int) -> Picture:
+    """The spans of one text, when a step takes at most `most` tokens."""
+    alt = "A text, step by step. Each span starts where the cached tokens end."
+    d = Drawing(32 * steps + 54, "Each span starts where the cache ends", alt)
+    length, computed = prompt, 0
+    for position in range(prompt + steps - 2):
+        d.text(80 + 40 * position + 19, 8, position, size=12, colour=PLAIN)
+    d.text(2, 8, "position", size=12, colour=PLAIN, anchor="start")
+    for step in range(steps):
+        y, count = 22 + 32 * step, min(most, length - computed)
+        colours = [HIT] * computed + [MISS] * count + [PLAIN] * (length - computed - count)
+        d.text(2, y + 13, f"step {step + 1}", size=13, anchor="start")
+        d.row(80, y, 38, 26, [""] * length, colours, gap=2, fill=0.4)
+        computed += count
+        note = "its logits choose a new token" if computed == length else "no logits are wanted"
+        d.text(90 + 40 * length, y + 13, note, size=13, anchor="start")
+        length += computed == length
+    d.legend(80, 32 * steps + 40, {"in the cache": HIT, "the span": MISS, "waiting": PLAIN})
+    return d
+
+
+def sooner(seconds: Mapping[str, float]) -> Picture:
+    """`seconds` has the time for one reply without a cache, and then with one."""
+    without, cached = seconds.values()
+    title = f"The same reply: the loop with no cache takes {without / cached:.1f} times as long"
+    alt = "Two bars of the time for one reply, without a cache and with one."
+    with Plot(title, x="seconds (measured)", y="", alt=alt, height=1.5) as plot:
+        bars(plot.axes, dict(seconds), OURS, "{:.2f}")
+    return plot

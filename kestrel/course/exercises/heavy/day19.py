@@ -6,6 +6,8 @@ import torch
 
 from kestrel.course.checking.exercise import Exercise, Wrong, attempt, brief
 from kestrel.course.exercises.heavy.day17 import random_tensor, require_tensor
+from kestrel.course.exercises.heavy.generate_checks import check_generate_cached
+from kestrel.lessons.decoding.cached import generate_cached
 from kestrel.lessons.decoding.contiguous import ContiguousCache
 
 LAYERS, KV_HEADS, CAPACITY, HEAD_DIM = 2, 3, 8, 4
@@ -35,13 +37,24 @@ def _check_cache(make: Any) -> str:
                         f"{what} are right, but they have moved: every step would copy the whole "
                         "cache. Make the room once, and return slices of it."
                     )
+    _check_full(cache, CAPACITY, 1)
+    small = attempt(make, LAYERS, KV_HEADS, 3, HEAD_DIM)
+    attempt(small.store, 0, 0, *everything[0, :, :, :2].clone())
+    _check_full(small, 2, 2)
+    return "It keeps each layer's KV in place, and knows when it is full."
+
+
+def _check_full(cache: Any, start: int, count: int) -> None:
+    case = f"A cache of {start + count - 1} tokens was given {count} from position {start}"
     try:
-        cache.store(0, CAPACITY, *everything[0, :, :, :1])
+        cache.store(0, start, *random_tensor(2, KV_HEADS, count, HEAD_DIM))
     except ValueError:
-        return "It keeps each layer's KV in place, and knows when it is full."
+        return
+    except (RuntimeError, IndexError) as error:
+        raise Wrong(f"{case}, and raised {type(error).__name__}. Raise ValueError.") from error
     raise Wrong(
-        f"A cache of {CAPACITY} tokens took a token at position {CAPACITY} without a word. A slice "
-        "past a tensor's end is empty, so the token was lost. Raise ValueError."
+        f"{case}, and raised nothing. A slice stops at a tensor's end, so if there was no room, "
+        "the token was lost. Raise ValueError."
     )
 
 
@@ -54,6 +67,17 @@ EXERCISES = [
             "Make two tensors with `torch.empty(layers, kv_heads, capacity, head_dim)`.",
             "With `end = start + keys.shape[1]`, write to `[layer, :, start:end]`, and return "
             "`[layer, :, :end]`.",
+        ),
+    ),
+    Exercise(
+        name="generate_cached",
+        solution=generate_cached,
+        check=check_generate_cached,
+        hints=(
+            "What must last from one step to the next? The cache, the text, and one number.",
+            "Prefill and decode need no separate code. Each step takes the tokens that have no KV "
+            "yet, up to `model.max_tokens` of them.",
+            "Choose a token only after a step whose span wants logits.",
         ),
     ),
 ]
