@@ -93,7 +93,7 @@ def _case(answer: Any, model: Any, prompt: list[int], right: list[int]) -> int:
         raise Wrong(f"only {watcher.computed} tokens went through `model.forward`.")
     if watcher.steps > (least := cdiv(len(prompt), ROOM) + len(right) - 1):
         raise Wrong(
-            f"it took {watcher.steps} steps, and {least} are enough. Each step reads all the "
+            f"it took {watcher.steps} steps, and can do it in {least}. Each step reads all the "
             "weights, so fill it with as much of the prompt as fits."
         )
     return watcher.computed
