@@ -33,7 +33,7 @@ def plain_tile(a, b, c):
 
 
 def tile(careful=True, swapped=False):
-    """None of these asks ahead."""
+    """None of these calls prefetch."""
 
     @numba.njit
     def multiply(sums, x, row, rows, panels, panel, out, fetch, pace):
@@ -67,24 +67,6 @@ def in_vectors(start):
             out[i] = best
 
     return match
-
-
-@numba.njit
-def unpacked_tiles(queries, keys, out):
-    """An outer product on the keys, transposed as a whole, with the maxima in a second pass."""
-    (rows, depth), count = queries.shape, len(keys)
-    flipped = np.zeros(depth * count + PANEL, np.float32)
-    flipped[:-PANEL] = keys.T.ravel()
-    products = np.empty((ROWS, count), np.float32)
-    for i in range(0, rows, ROWS):
-        for j in range(0, count, PANEL):
-            sums, left = zeros(ROWS, PANEL), rows - i
-            for k in range(depth):
-                piece = load(flipped, k * count + j, PANEL)
-                sums = add_outer(queries, i * depth + k, depth, left, piece, sums)
-            store_part(products, j, count, sums, left, count - j)
-        for row in range(min(ROWS, rows - i)):
-            out[i + row] = products[row].max()
 
 
 @numba.njit

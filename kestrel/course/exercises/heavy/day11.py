@@ -115,7 +115,7 @@ EXERCISES = [
         name="best_match",
         solution=best_match,
         check=Challenge(
-            share_of_peak, (0.15, 0.4, 0.7), "of one core's peak", "{:.0%}", timed=True
+            share_of_peak, (0.15, 0.4, 0.6), "of one core's peak", "{:.0%}", timed=True
         ),
         hints=(
             "Ask which limit you are at. `hot_loop` counts lanes, loads and spills.",
