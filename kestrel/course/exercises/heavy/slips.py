@@ -16,7 +16,8 @@ from kestrel.course.checking.extract import plain
 ADVICE = {  # by a phrase of numba's
     "Cannot unify": "A variable must keep one type. An array of float32 is not one of float64.",
     "Untyped global name": "A function that it calls must be compiled too.",
-    "NRT required": "A helper cannot make an array.",
+    "NRT required": "A @helper cannot make an array.",
+    "function zeros>": "An array needs a shape of whole numbers, and a @helper cannot make one.",
     "literal_value": "The size of a vector or a tile must be a constant, such as LANES.",
     "No implementation": "numba has no such operation for these types. Use plain loops.",
     "scipy": "numba needs SciPy for `@` and `np.dot`. Use plain loops.",

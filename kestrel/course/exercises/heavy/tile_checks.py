@@ -34,7 +34,7 @@ WRITES = [  # KV heads, query heads, block size, dim, slots, and what is new in 
 ]
 # KV head, block size, dim, begin, end, and what is new in the case
 STRETCHES: list[tuple[Any, ...]] = [
-    (0, 16, 1, 0, 1, "The first block is `table[0]`, and the values come after all the keys."),
+    (0, 1, 1, 0, 1, "The first block is `table[0]`, and the values come after all the keys."),
     (0, 16, 3, 0, 5, "Keys are [dim][size] in a block, and values [size][dim]. Stop at `end`."),
     (1, 16, 3, 0, 5, "Each KV head has `blocks` blocks of its own."),
     (1, 16, 3, 0, 35, "Each block is found through the table."),
@@ -80,7 +80,7 @@ def check_write_kv(function: Any) -> str:
     compiled = numba.njit(rebuilt(function))
     for (bf16, real), write in product([(False, False), (True, False), (True, True)], WRITES):
         kv_heads, q_heads, size, dim, slots, why = write
-        case = f"With {kv_heads} KV heads, 3 blocks of {size}, dim {dim} and the slots {slots}"
+        case = f"For a cache of shape {(2, kv_heads, 3, size, dim)} and the slots {slots}"
         heads = _noise(0, len(slots), q_heads + 2 * kv_heads, dim)
         kv = np.full((2, kv_heads, 3, size, dim), UNTOUCHED, np.float32)
         cache, new = _as_cache(kv, bf16), heads[:, q_heads:].reshape(-1, 2, kv_heads, dim)
@@ -116,7 +116,8 @@ class _Stretch:
         blocks, places = cdiv(end, size), np.arange(begin, end)
         table = 1 + np.random.default_rng(size).permutation(blocks).astype(np.int32)
         dense = from_bf16(to_bf16(_noise(1, end - begin, 2, dim))).swapaxes(0, 1)
-        kv = np.full((2, 3, blocks + 1, size, dim), np.nan, np.float32)
+        kv_heads = head + 1 + size % 2
+        kv = np.full((2, kv_heads, blocks + 1, size, dim), np.nan, np.float32)
         kv[:, head, table[places // size], places % size] = dense
         self.keys, self.values = dense
         self.arguments = _as_cache(kv, bf16), head, table, begin, end
