@@ -104,9 +104,9 @@ def candidates() -> Picture:
     for y, label in [(24, "Q: rank 2\nticket 1"), (82, "R: rank 4\nticket 2")]:
         d.arrow((154, 74), (174, 74), (174, y + 22), (196, y + 22))
         d.box(198, y, 130, 44, label, FOCUS, size=13)
-    d.text(420, 10, "tree.leaves: (rank, ticket, entry)", anchor="start", mono=True, size=13)
+    d.text(390, 10, "tree.leaves: (rank, ticket, entry)", anchor="start", mono=True, size=13)
     for row, label in enumerate(["(1, 0, S): stale", "(2, 1, Q)", "(4, 2, R)"]):
-        d.box(420, 24 + 48 * row, 200, 40, label, FOCUS if row else PLAIN, dashed=not row)
+        d.box(390, 24 + 48 * row, 200, 40, label, FOCUS if row else PLAIN, dashed=not row)
     d.legend(2, 186, {"a candidate": FOCUS, "has children": OURS, "pinned": HIT})
     return d
 
