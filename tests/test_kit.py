@@ -8,7 +8,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from kestrel import SamplingParams
 from kestrel.course import Knobs, my_engine, table
-from kestrel.course.checking.exercise import Exercise, exercises_of
+from kestrel.course.checking.exercise import Exercise
 from kestrel.course.checking.extract import is_stub
 from kestrel.course.display.drawing import Drawing
 from kestrel.course.display.picture import Picture

@@ -35,10 +35,12 @@ from kestrel.cache.eviction import LRU
 from kestrel.cache.store import DiskStore
 from kestrel.cli import app
 from kestrel.course import my_engine, my_server
+from kestrel.course.checking.extract import plain
 from kestrel.course.reader.my_kestrel import my_arguments
 from kestrel.course.reader.parts import all_parts
 from kestrel.course.reader.references import save_references
 from kestrel.engine.scheduler import Scheduler
+from kestrel.kernels.interface import make_batch
 from kestrel.serve import Server
 
 QUESTION = [{"role": "user", "content": "What is the capital of France? Answer in a sentence."}]
@@ -78,13 +80,17 @@ def alone(make):
     return run
 
 
+def place(code):
+    return code.co_filename, code.co_qualname
+
+
 @contextmanager
 def calls():
-    """The code of every Python function that is called, on any thread started meanwhile."""
+    """The place of every Python function that is called, on any thread started meanwhile."""
     seen = set()
 
     def note(frame, event, argument):
-        seen.add(frame.f_code)
+        seen.add(place(frame.f_code))
 
     threading.setprofile(note)
     sys.setprofile(note)
@@ -101,38 +107,44 @@ def our_spine():
     functions = [Scheduler.schedule]
     for thing in [*solutions, LRU, DiskStore]:
         functions += vars(thing).values() if inspect.isclass(thing) else [thing]
-    codes = {f.__code__ for f in functions if inspect.isfunction(f)}
-    return {c for c in codes if not {"course", "lessons", "cpu"} & set(Path(c.co_filename).parts)}
+    codes = {plain(f).__code__ for f in functions if inspect.isfunction(f)}
+    return {
+        place(c) for c in codes if not {"course", "lessons", "cpu"} & set(Path(c.co_filename).parts)
+    }
 
 
 def a_days_work(new_engine, new_server, **options):
     """Batching, sampling, preemption, eviction, a restart, and a streamed chat."""
     sampled = SamplingParams(max_tokens=40, seed=1, ignore_eos=True, logprobs=True)
+    ran = set()
     for _ in range(2):
-        with new_engine(num_blocks=8, **options) as llm:
+        with calls() as seen, new_engine(num_blocks=8, **options) as llm:
+            seen.discard(
+                place(make_batch.__code__)
+            )  # the kernels' warm-up has made a batch of its own
             llm.generate([prompt(40, seed) for seed in range(3)], sampled)
             with new_server(llm) as server:
                 client = openai.OpenAI(base_url=f"{server.url}/v1", api_key="none")
                 how = {"model": server.name, "max_tokens": 3, "stream": True}
                 assert list(client.chat.completions.create(messages=QUESTION, **how))
                 client.close()
+            llm.flush()
+        ran |= seen
     assert all(llm.stats()[name] for name in ("preemptions", "evictions", "disk_hit_blocks"))
+    return ran
 
 
 def test_none_of_our_spine_runs(talker, tmp_path):
     spine = our_spine()
-    with calls() as ours:
-        a_days_work(LLM, Server, model=talker, device="cpu", cache_dir=tmp_path / "ours")
-    with calls() as theirs:
-        a_days_work(my_engine, my_server, model=talker, cache_dir=tmp_path / "theirs")
-    watched = {code.co_qualname for code in spine & ours}
+    ours = a_days_work(LLM, Server, model=talker, device="cpu", cache_dir=tmp_path / "ours")
+    theirs = a_days_work(my_engine, my_server, model=talker, cache_dir=tmp_path / "theirs")
+    watched = {name for _, name in spine & ours}
     assert watched >= {
         "Llama.forward", "make_batch", "Scheduler.schedule", "Scheduler.admit", "Scheduler.preempt",
         "BlockPool.allocate", "PrefixCache.lookup", "PrefixCache.publish", "PrefixTree.evict",
         "LRU.rank", "DiskStore.load", "DiskStore.save", "Api.answer",
     }  # fmt: skip
-    ran = {(c.co_filename, c.co_qualname) for c in theirs}  # a copy's code can equal the original
-    assert {c.co_qualname for c in spine if (c.co_filename, c.co_qualname) in ran} == set()
+    assert spine & theirs == set()
 
 
 def test_all_the_references_together_run_the_real_model(tmp_path):

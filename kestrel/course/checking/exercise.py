@@ -76,7 +76,7 @@ class Exercise:
         except Wrong as wrong:
             return Verdict("not right", str(wrong), wrong.picture)
         except Exception as error:
-            return Verdict("not right", f"Checking {self.name} {_raised(error, answer)}")
+            return Verdict("not right", f"Checking {self.name} {raised(error, answer)}")
         if used := borrowed(answer, (self.solution, *self.ours)):
             return Verdict(
                 "not right",
@@ -143,7 +143,7 @@ def attempt(function: Any, *arguments: Any) -> Any:
     except (NotImplementedError, Wrong):
         raise
     except Exception as error:
-        raise Wrong(f"{call} {_raised(error, function)}") from error
+        raise Wrong(f"{call} {raised(error, function)}") from error
 
 
 def agrees(function: Any, reference: Any, cases: Iterable[tuple[Any, ...]], hint: str) -> int:
@@ -174,7 +174,7 @@ def number(
     return check
 
 
-def _raised(error: Exception, answer: Any) -> str:
+def raised(error: Exception, answer: Any) -> str:
     found = definition(answer)
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.line for frame in frames if found and frame.filename == found.file]

@@ -10,7 +10,7 @@ from typing import Any
 from kestrel.cache.eviction import LRU
 from kestrel.cache.prefix import PrefixCache
 from kestrel.cache.tree import Entry
-from kestrel.course.checking.exercise import Wrong, _raised, brief
+from kestrel.course.checking.exercise import Wrong, brief, raised
 from kestrel.course.exercises.cache_meter import Meter, OverLimit
 from kestrel.engine.pool import BlockPool
 from kestrel.engine.request import Request
@@ -245,7 +245,7 @@ def check_of(method: str) -> Callable[[Any], str]:
             except NotImplementedError:
                 raise
             except Exception as error:
-                raise Wrong(f"It {_raised(error, function)}") from error
+                raise Wrong(f"It {raised(error, function)}") from error
             if method == "pin" and result != arguments[1].block:
                 raise Wrong(f"It gave {brief(result)}. Return the number of the entry's block.")
             return result

@@ -34,9 +34,10 @@ def _check_add_block(function: Any) -> str:
         with np.errstate(all="ignore"):
             arrays = np.array(mixed, float), np.array(scores, float), values.copy()
             found = attempt(function, top, total, *arrays)
+        wanted: Any = right
         if not isinstance(found, tuple | list) or len(found) != 3:
             raise Wrong(f"Return (top, total, mixed), not {brief(found)}.")
-        for name, yours, ours in zip(("top", "total", "mixed"), found, right, strict=True):
+        for name, yours, ours in zip(("top", "total", "mixed"), found, wanted, strict=True):
             if np.shape(yours) != np.shape(ours) or not np.allclose(yours, ours):
                 raise Wrong(
                     f"From top {top}, total {total} and mixed {mixed}, with the scores {scores} "

@@ -123,7 +123,7 @@ def _one_choice(got: Any, want: Choice, params: SamplingParams) -> None:
         raise Wrong(f"It chose token {got[0]}, and should choose {want[0]}. {rule}")
     if (got[1] is None) != (want[1] is None):
         raise Wrong("Give a log-probability if `params.logprobs` is set, and None if it is not.")
-    if want[1] is not None and not abs(got[1] - want[1]) < 1e-3:
+    if got[1] is not None and want[1] is not None and not abs(got[1] - want[1]) < 1e-3:
         raise Wrong(
             f"The log-probability of token {got[0]} is {want[1]:.4f}, not {got[1]:.4f}. It comes "
             "before temperature, top-k and top-p. Subtract the largest logit before `exp`, and do "
@@ -153,8 +153,8 @@ def _check_sample(function: Any) -> str:
         except Wrong as wrong:
             raise Wrong(f"Logits {brief(np.array(rows))}, settings {settings}:\n{wrong}") from None
     broken = [[0, np.nan, 1, 2], [0, np.inf, 1, 2], [-np.inf] * 4]
-    for row, each in product(broken, (greedy, {})):
-        requests = [Request([0], SamplingParams(**each)) for _ in range(2)]
+    for row, temperature in product(broken, (0, 1)):
+        requests = [Request([0], SamplingParams(temperature=temperature)) for _ in range(2)]
         try:
             with np.errstate(all="ignore"):
                 attempt(function, np.array([FOUR, row], np.float32), requests, lambda *_: 0)

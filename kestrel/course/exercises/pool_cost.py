@@ -23,7 +23,7 @@ class _Meter:
     def __init__(self, pool: Any) -> None:
         self.pool, self.steps = pool, 0
         kinds = list, deque, bytearray, set, dict
-        self.counting = {kind: self._counting(kind) for kind in kinds}
+        self.counting: dict[type, Any] = {kind: self._counting(kind) for kind in kinds}
         self.array = self._counting_array()
 
     def call(self, method: str, *block: int) -> Any:

@@ -69,7 +69,7 @@ STREAMS: list[tuple[str, Any, list[Update | ApiError]]] = [
 
 async def _collect(function: Any, reply: ChatReply, news: list[Any]) -> list[Any]:
     taken: list[object] = []
-    stream, found = function(reply, news[0], arriving(news[1:], taken)), []
+    stream, found = function(reply, news[0], arriving(news[1:], taken)), list[Any]()
     if not hasattr(stream, "__aiter__"):
         if isinstance(stream, Coroutine):
             await stream

@@ -292,7 +292,7 @@ def _read_once(function: Any, said: str, outcome: Any, failures: int) -> None:
     cache.memory.block_bytes = BLOCK_BYTES if right is None else right.nbytes
     loads, reports = _watch(cache.store, "load"), _watch(cache.writer, "failed")
     found = _told(f"{said} Nothing may escape, but", function, cache, bytes(32))
-    if type(found) is not type(right) or not np.array_equal(found, right):
+    if type(found) is not type(right) or not np.array_equal(np.asarray(found), np.asarray(right)):
         raise Wrong(
             f"{said} A block has {cache.memory.block_bytes} bytes. "
             f"It gave {brief(found)}, and should give {brief(right)}."

@@ -5,7 +5,7 @@ from random import Random
 from typing import Any
 
 from kestrel.cache.tree import Entry, PrefixTree
-from kestrel.course.checking.exercise import Wrong, _raised, brief
+from kestrel.course.checking.exercise import Wrong, brief, raised
 from kestrel.course.exercises.cache_meter import Meter, OverLimit
 
 Event = tuple[str, str, float]  # what happens, to which prefix, and the rank that it then gets
@@ -148,7 +148,7 @@ def _check_stories(method: str, function: Any) -> None:
             if type(error) in (RuntimeError, NotImplementedError):
                 raise
             empty = " With no candidate, raise RuntimeError." * (not arguments[0].leaves)
-            raise Wrong(f"It {_raised(error, function)}{empty * (method == 'evict')}") from error
+            raise Wrong(f"It {raised(error, function)}{empty * (method == 'evict')}") from error
 
     kind = type("Yours", (PrefixTree,), {method: metered})
     for story in _stories():

@@ -4,14 +4,20 @@ import ast
 import hashlib
 import os
 import runpy
+import sys
 import tempfile
 from contextlib import redirect_stdout
 from io import StringIO
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from kestrel.course.checking.exercise import Exercise
 from kestrel.course.checking.extract import standalone
+
+# A saved part is no module, so numba files its compiled code under this name. To read that code
+# back in a later process, it must be able to import the name.
+sys.modules.setdefault("<dynamic>", ModuleType("<dynamic>"))
 
 
 def folder() -> Path:

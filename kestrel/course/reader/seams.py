@@ -64,7 +64,7 @@ def kernel_set(seams: dict[str, Any], digest: str, options: dict[str, Any]) -> A
     kind = "cpu" if methods else options.get("kernels", "auto")
     device = "cpu" if methods else options["device"]
     ours = choose_kernels(kind, device, options.get("dtype", "auto"), options.get("num_threads"))
-    yours = copy.copy(ours)
+    yours: Any = copy.copy(ours)
     yours.__class__ = type("MyKernels", (type(ours),), methods)
     yours.numerics = f"{ours.numerics}/my-{digest}"
     if methods:

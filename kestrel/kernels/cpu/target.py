@@ -10,6 +10,7 @@ from typing import Any
 
 import llvmlite.binding
 import numba
+from numba.core.cpu_options import ParallelOptions
 from numba.extending import register_jitable
 
 from kestrel.base import rounding
@@ -52,7 +53,8 @@ def kernel(function: Callable[..., Any], parallel: bool = False) -> Any:
 def parallel_kernel(function: Callable[..., Any]) -> Any:
     """Only `prange` loops go parallel, so that no sum is ever split between threads."""
     only_prange = dict.fromkeys(("comprehension", "reduction", "setitem", "numpy"), False)
-    return kernel(function, {"prange": True, "inplace_binop": False} | only_prange)  # type: ignore[arg-type]
+    # Not a plain dictionary: numba would empty it, and compile a second signature with defaults.
+    return kernel(function, ParallelOptions({"prange": True, "inplace_binop": False} | only_prange))
 
 
 def row_kernel(function: Callable[..., Any]) -> Any:

@@ -4,10 +4,12 @@ import reprlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kestrel.lessons.traffic.jsonl import read_lines
-from kestrel.model.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from kestrel.model.tokenizer import Tokenizer
 
 LONGEST_PROMPT, LONGEST_LOG = 2_000_000, 100_000_000  # characters
 EXAMPLE = '{"prompt": "Hello"} or {"messages": [{"role": "user", "content": "Hello"}]}'
@@ -23,7 +25,7 @@ class Sent:
     cache_salt: str | None = None
 
 
-def read_log(path: Path, tokenizer: Tokenizer) -> Iterator[Sent]:
+def read_log(path: Path, tokenizer: "Tokenizer") -> Iterator[Sent]:
     """The whole file is checked before any of it is tokenised, which is the slow part."""
     for line, prompt, salt in list(_prompts(path)):
         try:

@@ -32,7 +32,7 @@ def share_of_peak(function: Any) -> float:
             queries, keys = abs(noise(rows, depth)), sign * abs(noise(count, depth, seed=1))
             out = fenced(np.full(rows, np.nan, np.float32), 0)
             function(fenced(queries, np.nan), fenced(keys, 1e9), out)
-            if np.count_nonzero(out.base) > np.count_nonzero(out):
+            if np.count_nonzero(np.asarray(out.base)) > np.count_nonzero(out):
                 raise Wrong(f"With {rows} queries, it wrote outside `out`.")
             _compare(out, (queries @ keys.T).max(axis=1), queries, keys)
     queries, keys, out = noise(QUERIES, DEPTH), noise(KEYS, DEPTH, seed=1), aligned(QUERIES)

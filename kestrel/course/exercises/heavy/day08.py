@@ -34,7 +34,8 @@ def _check_tiled(product: Any) -> str:
             "loops that walk across it."
         )
     require_no_copy(accesses)
-    if np.array_equal(*(traced_product(product, (9, 9, 9), t, advice="") for t in (3, 6))):
+    small, large = (traced_product(product, (9, 9, 9), t, advice="") for t in (3, 6))
+    if np.array_equal(small, large):
         raise Wrong("It takes the same steps with tiles of 3 and of 6. Use the argument `tile`.")
     return f"It is right at ragged sizes. {said}"
 

@@ -70,9 +70,9 @@ def _require_no_scratch(loop: Any, *arguments: Any) -> None:
 
 def _check_peak(scale: Any) -> str:
     cases = [
-        (np.float32([[1, 4, 2]]), "Find the peak of the whole row before you divide."),
-        (np.float32([[1, -4, 2]]), "The peak is the largest `abs`."),
-        (np.float32([[8, 4], [1, 2]]), "Start the peak afresh for each row."),
+        (np.array([[1, 4, 2]], np.float32), "Find the peak of the whole row before you divide."),
+        (np.array([[1, -4, 2]], np.float32), "The peak is the largest `abs`."),
+        (np.array([[8, 4], [1, 2]], np.float32), "Start the peak afresh for each row."),
         (noise(32, 48), ""),
     ]
     for x, advice in cases:
@@ -161,7 +161,7 @@ def _check_vector_swiglu(function: Any) -> str:
         (4 * noise(1, 64), "Go along the row in steps of 16."),
         (4 * noise(2, 32), "A row of gate_up is 2 * width long, and a row of out is width."),
         (4 * noise(1, 6), "The last vector of a row may be short."),
-        (np.float32([[1000, -1000, 1, 1]]), "Use e to the -gate."),
+        (np.array([[1000, -1000, 1, 1]], np.float32), "Use e to the -gate."),
         (4 * noise(11, 70), "The last vector of a row may be short."),
     ]:
         rows, width = len(gate_up), gate_up.shape[1] // 2

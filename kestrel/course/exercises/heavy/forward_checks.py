@@ -44,7 +44,7 @@ STEPS = {
     "embed": ("the embedding", "The stream starts as the tokens' rows of `weights.embedding`."),
     "attention_norm": (
         "the norm before attention",
-        "It first adds what is pending: nothing in layer 0, and after that the MLP's result of "
+        "It must first add what is pending: nothing in layer 0, and after that the MLP's result of "
         "the layer before, once. Its eps is `config.norm_eps`.",
     ),
     "qkv": ("the query, key and value product", "It reads the normalised rows."),
@@ -61,14 +61,14 @@ STEPS = {
     "output": ("the output product", "It reads attention's result, `b.mixed`."),
     "mlp_norm": (
         "the norm before the MLP",
-        "It first adds the output product to the stream, once. Its eps is `config.norm_eps`.",
+        "It must first add the output product to the stream, once. Its eps is `config.norm_eps`.",
     ),
     "gate_up": ("the gate and up product", "It reads the normalised rows."),
     "swiglu": ("SwiGLU", "It reads the gate and up product."),
     "down": ("the down product", "It reads SwiGLU's result."),
     "final_norm": (
         "the final norm",
-        "It first adds the last MLP's result, once. Remember that `narrow` does not bring "
+        "It must first add the last MLP's result, once. Remember that `narrow` does not bring "
         "`b.update` with it.",
     ),
     "head": (

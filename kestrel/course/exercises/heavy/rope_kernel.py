@@ -1,7 +1,5 @@
 """Day 18's one exercise that needs numba."""
 
-import sys
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -9,10 +7,6 @@ from numba.extending import is_jitted
 
 from kestrel.course.checking.exercise import Exercise, Wrong, attempt
 from kestrel.kernels.cpu import fused
-
-# A saved part is no module, so numba files its compiled code under this name. To read that code
-# back in a later process, it must be able to import the name.
-sys.modules.setdefault("<dynamic>", ModuleType("<dynamic>"))
 
 
 def _turned(heads: np.ndarray, count: int, angles: np.ndarray) -> np.ndarray:
