@@ -12,7 +12,7 @@ from kestrel.course.checking.exercise import exercises_of
 from kestrel.course.reader import saved
 from kestrel.kernels.cpu.matmul import PANEL, ROWS
 from kestrel.kernels.cpu.memory import load
-from kestrel.kernels.cpu.tile import sum_lanes
+from kestrel.kernels.cpu.tile import sum_lanes, zeros
 from kestrel.lessons.loops import fusion
 from kestrel.lessons.loops.arrays import aligned, noise
 from kestrel.lessons.loops.bf16 import from_bf16, to_bf16
@@ -150,3 +150,16 @@ def test_a_broken_kernel_changes_the_answer(name, tiny, make, tmp_path, monkeypa
     engines = make(), my_engine(name, model=tiny, num_blocks=64)
     ours, theirs = (llm.generate([[5, 6, 7]], greedy(2))[0].logprobs for llm in engines)
     assert not np.allclose(theirs, ours, atol=0.01)
+
+
+def test_a_vector_takes_the_in_place_operators():
+    @numba.njit
+    def total(x):
+        sums = zeros(1, 4)
+        sums += load(x, 0, 4)
+        sums *= 3
+        sums -= 1
+        sums /= 2
+        return sum_lanes(sums)
+
+    assert total(np.array([1, 3, 5, 7], np.float32)) == 22

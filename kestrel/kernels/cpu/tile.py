@@ -86,10 +86,9 @@ def _define_operator(operation: Any, emit: Callable[..., Any]) -> None:
             return lambda a, b: apply(a, b)
 
 
-_define_operator(operator.add, ir.IRBuilder.fadd)
-_define_operator(operator.sub, ir.IRBuilder.fsub)
-_define_operator(operator.mul, ir.IRBuilder.fmul)
-_define_operator(operator.truediv, ir.IRBuilder.fdiv)
+for _name, _emit in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _form in (_name, f"i{_name}"):  # a + b, and a += b
+        _define_operator(getattr(operator, _form), getattr(ir.IRBuilder, _emit))
 
 
 @intrinsic(prefer_literal=True)
