@@ -120,3 +120,11 @@ def test_making_room_spares_the_part_of_the_prefix_that_is_in_memory(slow, gate)
     llm.generate([prompt(13 * B + 1, seed=2)], greedy(1))  # now LONG's blocks are the oldest
     assert llm.generate([LONG], greedy(1))[0].cached_tokens == 20 * B
     assert (llm.stats()["memory_hit_blocks"], llm.stats()["disk_hit_blocks"]) == (10, 20)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_reading_thread_that_dies_is_a_miss(slow, alone):
+    llm, _ = slow()
+    llm.engine.scheduler.cache.read_block = lambda fingerprint: 1 / 0
+    [result] = llm.generate([LONG], greedy())
+    assert (result.cached_tokens, bits(result)) == (0, alone(LONG, greedy()))

@@ -43,7 +43,11 @@ class Fetch:
             self._room.acquire()
             if self.done:
                 return
-            self.arrived.put((fingerprint, data := load(fingerprint)))
-            news.set()
+            data = None
+            try:
+                data = load(fingerprint)
+            finally:  # even if `load` raises: the request must not wait for ever
+                self.arrived.put((fingerprint, data))
+                news.set()
             if data is None:
                 return

@@ -171,12 +171,12 @@ class TieredCache(PrefixCache):
         """Make room for fetched blocks, but not at the cost of the blocks that they follow."""
         hits = [self.lookup(request) for request in self.prefetcher.fetches]
         spared = len({entry for chain in hits for entry in chain if not entry.users})
+
+        def place(data: np.ndarray) -> int | None:
+            return self.place_block(data) if self.pool.free or self.tree.idle > spared else None
+
         with self.tree.sparing([chain[-1] for chain in hits if chain]):
-            yield (
-                lambda kv: (
-                    self.place_block(kv) if self.pool.free or self.tree.idle > spared else None
-                )
-            )
+            yield place
 
     def _drop_fetch(self, request: Request) -> None:
         for block in self.prefetcher.drop(request):
