@@ -43,7 +43,9 @@ def grade(folder, *flags):
 
 
 def results(rows, student):
-    return [row["result"] for (name, _), row in rows.items() if name == student]
+    """Of the three exercises that these notebooks try. A notebook of no known day has one row."""
+    tried = "fingerprints", "tokens_computed", "collide", ""
+    return [row["result"] for (name, key), row in rows.items() if name == student and key in tried]
 
 
 def test_a_class(tmp_path):

@@ -123,7 +123,7 @@ def test_a_part_that_no_longer_loads_is_named(mine):
 def test_hints_come_one_at_a_time():
     today = Today(24)
     assert [today.hint("collide").data.count("**Hint") for _ in range(3)] == [1, 2, 2]
-    with pytest.raises(ValueError, match="fingerprints, tokens_computed, collide"):
+    with pytest.raises(ValueError, match=r"fingerprints, .*tokens_computed, collide"):
         today.hint("colide")
 
 
