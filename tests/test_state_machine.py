@@ -35,6 +35,12 @@ def test_every_block_is_accounted_for_and_every_output_is_the_same(make, alone):
             if disk:
                 self.options |= {"cache_dir": self.folder.name, "cache_bytes": 30_000}
             self.llm = make(**self.options)
+            self.crowd()
+
+        def crowd(self):
+            """More than the pool holds, so that the random steps start among the hard cases."""
+            self.add([[PIECES[1], piece] for piece in PIECES[:3]], 12, 0, None)
+            self.step(10)
 
         @rule(
             prompts=st.lists(st.lists(st.sampled_from(PIECES), min_size=1, max_size=3), max_size=3),
@@ -68,6 +74,7 @@ def test_every_block_is_accounted_for_and_every_output_is_the_same(make, alone):
             self.llm.close()
             seen.update(self.llm.stats())
             self.llm = make(**self.options)
+            self.crowd()
 
         @invariant()
         def outputs_are_the_same(self):
@@ -108,6 +115,6 @@ def test_every_block_is_accounted_for_and_every_output_is_the_same(make, alone):
                 seen.update(self.llm.stats())
                 self.folder.cleanup()
 
-    run_state_machine_as_test(Machine, settings=settings(max_examples=80, stateful_step_count=30))
+    run_state_machine_as_test(Machine, settings=settings(max_examples=60, stateful_step_count=30))
     hard = ("preemptions", "evictions", "memory_hit_blocks", "disk_hit_blocks", "abort", "length")
     assert min(seen[name] for name in hard) >= 5, f"the machine never got to the hard cases: {seen}"
