@@ -77,7 +77,7 @@ class EngineLoop:
                     self._try_again()
                 except Exception as error:
                     log.exception("The engine failed. Its unfinished requests get an error.")
-                    self._note(worked=False)
+                    self._note_failure()
                     self._fail_all(500, f"The engine failed with {type(error).__name__}.")
         finally:
             self.engine.disk_wait = before
@@ -97,7 +97,7 @@ class EngineLoop:
                 if job.cancelled:
                     self.engine.abort(*job.requests)
             if self.jobs and self.engine.step():
-                self._note(worked=True)
+                self.healthy = True
             mail: Mail = [(job, news) for job in self.jobs for news in self._news(job)]
         self._post(mail)
 
@@ -124,9 +124,8 @@ class EngineLoop:
             self._try_alone()
         return [ApiError(500, f"The request failed with {type(error).__name__}.")]
 
-    def _note(self, worked: bool) -> None:
-        self.healthy = worked
-        self._failed_at = self._failed_at if worked else time.monotonic()
+    def _note_failure(self) -> None:
+        self.healthy, self._failed_at = False, time.monotonic()
 
     def _try_again(self) -> None:
         """A load balancer sends nothing to a server that is unhealthy, so it asks itself."""
@@ -137,9 +136,9 @@ class EngineLoop:
         try:
             self.llm.generate([[0]], SamplingParams(max_tokens=1, temperature=0))
         except Exception:
-            self._note(worked=False)  # the log has the cause already
+            self._note_failure()  # the log has the cause already
         else:
-            self._note(worked=True)
+            self.healthy = True
 
     def _fail_all(self, status: int, message: str) -> None:
         mail: Mail = [(job, ApiError(status, message)) for job in self.jobs]

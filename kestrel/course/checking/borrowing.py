@@ -6,10 +6,9 @@ import inspect
 import sys
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from types import CodeType
 from typing import Any
 
-from kestrel.course.checking.extract import plain
+from kestrel.course.checking.extract import nested_codes, plain
 
 
 def calls_itself(answer: Any, methods: Sequence[Any]) -> str | None:
@@ -53,7 +52,7 @@ def _refers_to(thing: Any) -> Iterator[Any]:
         yield from thing.__mro__[1:]
         yield from (getattr(member, "__func__", member) for member in vars(thing).values())
     elif inspect.isfunction(function := plain(thing)):
-        names = set(_names(function.__code__))
+        names = {name for code in nested_codes(function.__code__) for name in code.co_names}
         found = [function.__globals__[name] for name in names & function.__globals__.keys()]
         found += [sys.modules[name] for name in names & sys.modules.keys()]  # imported inside it
         found += [cell.cell_contents for cell in function.__closure__ or ()]
@@ -63,10 +62,3 @@ def _refers_to(thing: Any) -> Iterator[Any]:
                 inside = (inspect.getattr_static(value, name, None) for name in names)
                 found += [x for x in inside if x is not None and all(x is not y for y in found)]
         yield from (getattr(x, "__func__", x) for x in found if callable(x))
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)

@@ -8,6 +8,7 @@ import symtable
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any
 
 IMPORTS = ast.Import, ast.ImportFrom
@@ -33,6 +34,14 @@ def plain(thing: Any) -> Any:
     for attribute in ("fget", "py_func", "fn", "__func__", "__wrapped__"):
         thing = getattr(thing, attribute, thing)
     return thing
+
+
+def nested_codes(code: CodeType) -> Iterator[CodeType]:
+    """A function's code, and that of every function or comprehension inside it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested_codes(constant)
 
 
 def definition(thing: Any) -> Definition | None:

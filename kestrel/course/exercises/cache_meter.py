@@ -1,9 +1,10 @@
 """Count the work that a reader's function does, and stop it if it does too much."""
 
-import sys
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
+
+from kestrel.course.checking.watching import watched
 
 
 class OverLimit(BaseException):
@@ -24,12 +25,10 @@ class Meter:
     def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
         if self.running:
             return function(*arguments)
-        before, self.running = sys.gettrace(), True
-        sys.settrace(self._trace)
+        self.running = True
         try:
-            return function(*arguments)
+            return watched(self._trace, function, *arguments)
         finally:
-            sys.settrace(before)
             self.running = False
 
     def _trace(self, frame: FrameType, event: str, argument: Any) -> Any:

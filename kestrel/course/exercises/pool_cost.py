@@ -5,7 +5,6 @@ those, the pool's containers are exchanged for ones that count.
 """
 
 import random
-import sys
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from kestrel.course.checking.exercise import Wrong, attempt
+from kestrel.course.checking.watching import watched
 
 BLOCKS, MOST_STEPS = 2048, 300  # a heap written in Python stays well below the limit
 SEARCHES = "__contains__", "index", "remove", "find"  # these stop at the first match
@@ -28,12 +28,8 @@ class _Meter:
 
     def call(self, method: str, *block: int) -> Any:
         self._exchange_containers()
-        self.steps, tracer = 0, sys.gettrace()
-        sys.settrace(self._trace)
-        try:
-            result = self.pool.free if method == "free" else getattr(self.pool, method)(*block)
-        finally:
-            sys.settrace(tracer)
+        self.steps = 0
+        result = watched(self._trace, self._use, method, *block)
         if self.steps > MOST_STEPS:
             call = "`free`" if method == "free" else f"{method}({', '.join(map(str, block))})"
             raise Wrong(
@@ -42,6 +38,9 @@ class _Meter:
                 "through a list item by item. What could the pool remember, so as not to look?"
             )
         return result
+
+    def _use(self, method: str, *block: int) -> Any:
+        return self.pool.free if method == "free" else getattr(self.pool, method)(*block)
 
     def _trace(self, frame: Any, event: str, _: Any) -> Any:
         self.steps += event == "line"

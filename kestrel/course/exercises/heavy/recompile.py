@@ -6,7 +6,7 @@ under a name that holds a digest of all the code and constants that the kernel r
 
 import hashlib
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -14,7 +14,7 @@ import numba
 import numpy as np
 from numba.extending import is_jitted
 
-from kestrel.course.checking.extract import plain
+from kestrel.course.checking.extract import nested_codes, plain
 from kestrel.kernels.cpu.target import parallel_kernel
 
 # These change only with numba's version or the kernels' edition, and the cache knows of both.
@@ -42,7 +42,7 @@ def fingerprint(kernel: Any, **parts: Any) -> str | None:
         if typed or threaded or options.get("fastmath") or function.__closure__:
             return None
         facts += [sorted((k, v) for k, v in options.items() if k != "parallel")]
-        for code in _codes(function.__code__):
+        for code in nested_codes(function.__code__):
             constants = [c for c in code.co_consts if not isinstance(c, CodeType)]
             facts += [code.co_code, code.co_names, code.co_varnames, constants]
         for value in [*_globals(function, parts).values(), function.__defaults__]:
@@ -86,17 +86,10 @@ def _is_kestrels(function: Any) -> bool:
     return str(function.__globals__.get("__name__")).startswith("kestrel.")
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
-
-
 def _globals(function: Any, parts: Mapping[str, Any]) -> dict[str, Any]:
     """Those that it names. Only Kestrel's own functions have theirs replaced by `parts`."""
     known = function.__globals__ | (parts if _is_kestrels(function) else {})
-    names = (name for code in _codes(function.__code__) for name in code.co_names)
+    names = (name for code in nested_codes(function.__code__) for name in code.co_names)
     return {name: known[name] for name in names if name in known}
 
 

@@ -2,7 +2,6 @@
 
 import linecache
 import re
-import sys
 import traceback
 from contextlib import suppress
 from typing import Any
@@ -12,6 +11,7 @@ from numba.core.errors import NumbaError
 
 from kestrel.course.checking.exercise import Wrong
 from kestrel.course.checking.extract import plain
+from kestrel.course.checking.watching import watched
 
 ADVICE = {  # by a phrase of numba's
     "Cannot unify": "A variable must keep one type. An array of float32 is not one of float64.",
@@ -74,11 +74,6 @@ def first_nan(function: Any, *arguments: Any) -> str:
         ran.append(frame.f_lineno)
         return trace
 
-    tracer = sys.gettrace()
-    sys.settrace(trace)
-    try:
-        with np.errstate(all="ignore"), suppress(Exception):
-            function(*arguments)
-    finally:
-        sys.settrace(tracer)
+    with np.errstate(all="ignore"), suppress(Exception):
+        watched(trace, function, *arguments)
     return linecache.getline(code.co_filename, found[0]).strip() if found else ""
