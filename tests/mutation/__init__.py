@@ -1,0 +1,1 @@
+"""Spoil each reference answer in small ways, and see whether its check notices."""
