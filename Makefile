@@ -7,7 +7,7 @@ COLAB ?= .venv-colab
 CLIENTS ?= .venv-clients
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: help setup demo test test-gpu test-site test-lowest test-clients test-colab lint book pages read address lab bench bench-gpu
+.PHONY: help setup demo test test-gpu test-site test-mutants test-lowest test-clients test-colab lint book pages read address lab bench bench-gpu
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -40,6 +40,9 @@ bench-gpu: ## Test and time the kernels and the engine on this machine's GPU, an
 
 test-site: $(READY) $(WEB) ## Use every page of the built book, and JupyterLab, in Chromium
 	$(RUN) -m pytest tests/site
+
+test-mutants: $(READY) ## Try every mutant of every answer on its check. DAYS="22 24" picks some
+	PYTHONPATH=tests $(RUN) -m mutation --engine $(DAYS)
 
 test-lowest: $(READY) ## Run on the lowest versions of the light dependencies that are admitted
 	$(RUN) -m tools.lowest

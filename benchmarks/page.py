@@ -21,14 +21,15 @@ from playwright.sync_api import Browser, Locator, sync_playwright
 from benchmarks.record import parser, record, shown, summary
 from kestrel.base.machine import this_machine
 from kestrel.course.manifest import DAYS
-from kestrel.course.page.checker import judge
+from kestrel.course.page.checker import check_code
 from tools.book.places import BUILD, page_of
 
 SITE = BUILD / "html"
 PRESS_CHECK = """box => new Promise(resolve => {
     const result = box.querySelector('.result'), start = performance.now();
     box.querySelector('button.primary').click();
-    new MutationObserver(() => resolve([result.dataset.state, performance.now() - start]))
+    new MutationObserver(() => result.dataset.state != 'working'
+        && resolve([result.dataset.state, performance.now() - start]))
         .observe(result, {childList: true});
 })"""
 
@@ -68,12 +69,13 @@ def visit(browser: Browser, address: str, day: int) -> dict[str, Any]:
         found: dict[str, Any] = {"page": megabytes_sent(), "warm": {}, "native": {}}
         for box in page.locator(".exercise.on-page").all():
             name, code = box.get_attribute("data-name") or "", enter_our_answer(box)
+            asked = {"day": day, "name": name, "code": code, "above": [], "results": {}}
             if "first" not in found:
                 found |= {"first": verdict_seconds(box), "python": megabytes_sent()}
-                judge(day, name, code, [])
+                check_code(asked)
             found["warm"][name] = verdict_seconds(box)
             start = time.perf_counter()
-            judge(day, name, code, [])
+            check_code(asked)
             found["native"][name] = time.perf_counter() - start
     shown(day=day, first=found["first"], slowest=max(found["warm"].values()), **found["page"])
     return found

@@ -109,6 +109,7 @@ def assemble(options: Options, parts: Parts) -> Engine:
         Steered(parts.sampler or (sample_on_device if on_gpu else sample), kernels.upload),
         eos_ids,
     )
+    engine.watchdog.custom_parts = parts.custom()
     if proposer:
         costs = measure_costs(runner, getattr(proposer, "seconds", 0))
         engine.runner = GuessingRunner(runner, scheduler, proposer, costs, engine.max_len)

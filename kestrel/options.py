@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,12 @@ class Parts:
     tiered_cache: type[TieredCache] = TieredCache  # with cache_dir, it goes on top of `cache`
     proposer: Proposer | None = None  # guesses tokens, as `draft` would
     speculation: type[Speculating] = Speculating  # with guesses, it goes on top of `engine`
+    names: tuple[str, ...] = ()  # what an error calls your parts; by default, by their fields
+
+    def custom(self) -> tuple[str, ...]:
+        """The names of the parts that are not Kestrel's."""
+        changed = (f.name for f in fields(self) if getattr(self, f.name) != f.default)
+        return self.names or tuple(changed)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,8 @@
 
 import importlib
 import inspect
+import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,10 +12,12 @@ from kestrel.course.checking.challenge import Challenge
 from kestrel.course.checking.exercise import exercises_of
 from kestrel.course.grading.notebook import answers_in, read_cells
 from kestrel.course.manifest import DAYS
-from kestrel.course.reader.saved import lines_of_code, save
+from kestrel.course.reader.saved import lines_of_code, path_of
+from kestrel.course.reader.today import Today
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 GPU_DAYS = range(12, 17)
+MODULES = {*sys.stdlib_module_names, "np", "torch", "numba", "tl", "triton"}
 
 
 def checkable(day):
@@ -25,12 +29,31 @@ def checkable(day):
         pytest.skip(others[0])
 
 
-def test_the_solutions_pass(day):
+def test_what_answer_prints_passes_when_it_is_pasted(day, tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_KESTREL", str(tmp_path))
     assert len(exercises_of(day)) >= 2
     for name, exercise in checkable(day):
-        verdict = exercise.judge(exercise.solution)
+        code = Today(day).answer(name).data.split("````")[1].removeprefix("python\n")
+        (cell := tmp_path / f"{name}.py").write_text(code, "utf-8")
+        exec(compile(code, cell, "exec"), names := {"__name__": "__main__"})
+        verdict = Today(day).check(name, names[name])
         assert verdict.state == "passed", f"{name}: {verdict.message}"
         assert exercise.hints, name
+        if callable(exercise.solution):
+            assert f"Saved as {path_of(day, name)}" in verdict.message
+            assert not exercise.fit or lines_of_code(path_of(day, name)) <= 45, name
+
+
+def test_a_hint_uses_no_module_that_the_reader_has_not_got(day):
+    above = ""
+    for cell in read_cells(NOTEBOOKS / DAYS[day].notebook):
+        above += f"\n{cell.source}" * (cell.kind == "code")
+        for name in re.findall(r'^today\.check\("(\w+)"', cell.source, re.M):
+            hints = " ".join(exercises_of(day)[name].hints)
+            code = " ".join(re.findall(r"`([^`]+)`", hints))
+            for module in MODULES.intersection(re.findall(r"(?<![\w.])(\w+)\.\w", code)):
+                has = rf"import .*\b{module}\b|[(, ]{module}(,|\)| =)"
+                assert re.search(has, f"{above}\n{hints}"), f"{name}: {module}"
 
 
 def test_the_notebook_holds_a_stub_for_each_and_no_answer(day):
@@ -64,13 +87,6 @@ def test_each_mark_of_a_challenge_has_been_reached(day):
                 challenge.medals(challenge.score(x)) for x in (bronze, silver, exercise.solution)
             ]
             assert challenge.timed or won == [1, 2, 3], name
-
-
-def test_a_parts_reference_works_from_a_file(day, tmp_path, monkeypatch):
-    monkeypatch.setenv("MY_KESTREL", str(tmp_path))
-    for _, exercise in checkable(day):
-        if exercise.fit:
-            assert lines_of_code(save(day, exercise, exercise.solution)) <= 45, exercise.name
 
 
 def test_a_likely_mistake_is_told_its_cause(day):

@@ -9,13 +9,14 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from kestrel import SamplingParams
 from kestrel.course import Knobs, my_engine, table
-from kestrel.course.checking.exercise import Exercise
+from kestrel.course.checking.exercise import Exercise, Verdict
 from kestrel.course.checking.extract import is_stub
 from kestrel.course.display.drawing import Drawing
 from kestrel.course.display.picture import Picture
 from kestrel.course.display.plots import Plot
 from kestrel.course.display.source import listing
 from kestrel.course.display.stepper import stepper
+from kestrel.course.reader import saved
 from kestrel.course.reader.my_kestrel import my_arguments
 from kestrel.course.reader.my_part import my_part
 from kestrel.course.reader.today import Today
@@ -62,9 +63,9 @@ def check():
 def test_an_answer_is_saved_with_its_helpers_and_no_more(check, mine, capsys):
     assert check(HELPER, ANSWER).state == "passed"
     capsys.readouterr()
-    saved = runpy.run_path(str(mine / "day24_fingerprints.py"))
-    assert len(saved["fingerprints"]([1, 2, 3, 4, 5], 2, bytes(32))) == 2
-    assert "unrelated" not in saved and capsys.readouterr().out == ""
+    names = runpy.run_path(str(mine / "day24_fingerprints.py"))
+    assert len(names["fingerprints"]([1, 2, 3, 4, 5], 2, bytes(32))) == 2
+    assert "unrelated" not in names and capsys.readouterr().out == ""
 
 
 def test_a_wrong_answer_keeps_the_saved_one_and_a_new_one_sets_it_aside(check, mine):
@@ -122,11 +123,12 @@ def test_a_broken_fingerprint_changes_the_real_models_answer(mine):
     greedy = SamplingParams(max_tokens=1, temperature=0)
     assert second_answer() == (" Paris", 0)
     mine.mkdir()
-    (mine / "day24_fingerprints.py").write_text(
+    (path := mine / "day24_fingerprints.py").write_text(
         "def fingerprints(ids, size, parent):\n"
         "    ends = range(size, len(ids) + 1, size)\n"
         "    return [sum(ids[end - size : end]).to_bytes(32) for end in ends]\n"
     )
+    saved.record_check(path, Verdict("passed", ""))  # or ours would stand in
     assert second_answer() == (" Rome", 8)
 
 
@@ -135,6 +137,14 @@ def test_a_part_that_no_longer_loads_is_named(mine):
     (mine / "day24_fingerprints.py").write_text("def fingerprints(")
     with pytest.raises(ValueError, match=r"day24_fingerprints\.py does not give fingerprints"):
         my_engine()
+
+
+def test_a_verdict_shows_code_as_code_and_is_never_long():
+    assert "<code>a &lt; b</code> is" in Verdict("not right", "`a < b` is false").html()
+    for flood in "x" * 100_000, "x\n" * 1000:
+        message = Verdict("not right", f"Cause. {flood}").adding("Advice.").message
+        assert message.startswith("Cause.") and message.endswith("\nAdvice.")
+        assert len(message) < 2100 and message.count("\n") < 30
 
 
 def test_hints_come_one_at_a_time():

@@ -6,13 +6,14 @@ import pytest
 
 from kestrel.course.checking.exercise import exercises_of
 from kestrel.course.checking.extract import standalone
-from kestrel.course.page import plain_numba
+from kestrel.course.page import cells, plain_numba
 from kestrel.course.page.cells import Session
 from kestrel.course.page.checker import MOST_PRINTED, check
 from tools.book.starters import starter_of
 
 RIGHT = standalone(exercises_of(24)["collide"].solution, "collide")
 SAVED, NOTE = "day24_collide.py", "outdated/day24_collide.json"
+CHECKED = "checked/day24_collide.json"
 
 
 @pytest.fixture(autouse=True)
@@ -20,24 +21,56 @@ def mine(tmp_path, monkeypatch):
     monkeypatch.setenv("MY_KESTREL", str(tmp_path / "mine"))
 
 
-def ask(code, above=(), files=None):
+def ask(code, above=(), files=None, results=None):
     printed = []
     request = {"day": 24, "name": "collide", "code": code, "above": above, "files": files or {}}
-    return json.loads(check(json.dumps(request), printed.append)) | {"printed": "".join(printed)}
+    reply = json.loads(check(json.dumps(request | {"results": results}), printed.append))
+    assert all(printed)
+    return reply | reply["verdict"] | {"printed": "".join(printed)}
 
 
 def test_the_folder_is_the_one_that_came_with_the_request():
     passed = ask(RIGHT, files={"day03_other.py": "é"})
-    assert (passed["state"], passed["files"]) == ("passed", {"day03_other.py": "é", SAVED: RIGHT})
+    assert json.loads(passed["files"].pop(CHECKED))["files"] == {SAVED: RIGHT}
+    assert (passed["counts"], passed["files"]) == (True, {"day03_other.py": "é", SAVED: RIGHT})
     assert ask("collide = 1")["files"] == {}
 
 
 @pytest.mark.parametrize("failure", ["def collide(block):\n    return block", "def collide("])
 def test_a_failure_is_noted_beside_the_saved_answer_until_the_next_pass(failure):
     failed = ask(failure, files={SAVED: RIGHT})
-    assert "still holds your older answer" in failed["message"]
+    assert "still holds your older answer" in failed["note"]
     assert json.loads(failed["files"][NOTE])["format"] == 1
-    assert ask(RIGHT, files=failed["files"])["files"] == {SAVED: RIGHT}
+    assert ask(RIGHT, files=failed["files"])["files"].keys() == {SAVED, CHECKED}
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [(RIGHT, ""), ("def collide(", "was never closed"), ("collide = len", "gave 2")],
+)
+def test_a_saved_file_is_checked_as_it_is(text, why):
+    request = {"day": 24, "name": "collide", "files": {SAVED: text}}
+    files = json.loads(check(json.dumps(request), print))["files"]
+    note = json.loads(files[CHECKED])
+    assert (files[SAVED], note["passed"]) == (text, not why) and why in note["why"]
+
+
+def test_an_answer_that_is_right_but_cannot_be_saved_does_not_count():
+    reply = ask(RIGHT.replace("return", "return keep and"), above=["keep = bytearray(1)"])
+    assert (reply["state"], reply["counts"], reply["files"]) == ("passed", False, {})
+
+
+def test_a_result_from_above_is_the_books_own_and_a_last_expression_is_shown():
+    above = ["times = [1 / 0]", "first = times[0]"]
+    reply = ask("print('', end='')\nfirst * 2", above, results={"times": "[2.5]", "other": "1"})
+    assert reply["printed"] == "Taken from the book's own run of the cells above: times.\n5.0\n"
+
+
+def test_an_experiment_above_that_is_too_slow_is_not_the_readers_fault(monkeypatch):
+    monkeypatch.setattr(cells, "MOST_SECONDS_ABOVE", 0.01)
+    above = ["def walk():\n    for _ in range(10**7):\n        pass", "found = walk()"]
+    message = ask("print(found)", above)["message"]
+    assert "makes `found` failed here: TimeoutError: it is too slow for a browser" in message
 
 
 def test_an_error_names_the_readers_deepest_line():

@@ -8,7 +8,7 @@ import pytest
 from support import bits, greedy, prompt
 
 from kestrel.course import my_engine
-from kestrel.course.checking.exercise import exercises_of
+from kestrel.course.checking.exercise import Verdict, exercises_of
 from kestrel.course.checking.extract import standalone
 from kestrel.course.reader import saved
 from kestrel.course.reader.parts import saved_parts
@@ -16,6 +16,7 @@ from kestrel.course.reader.seams import kernel_set
 from kestrel.kernels.check import errors
 
 PROMPTS = [prompt(length, length) for length in (9, 41, 14)]
+PASSED = Verdict("passed", "")
 NAMES = "paged_attention", "build_batch", "write_kv", "score", "mix"
 
 
@@ -31,12 +32,13 @@ def references(folder, monkeypatch):
         source, path = standalone(exercises_of(21)[name].solution, name), saved.path_of(21, name)
         if not path.exists() or path.read_text() != source:
             path.write_text(source)
+            saved.record_check(path, PASSED)
 
 
 def test_a_tile_function_takes_the_place_of_paged_attention():
-    replaced = {part.name: part.replaced_by for part in saved_parts()}
+    replaced = {part.name: part.replaced_by for part in saved_parts()[0]}
     assert [name for name, later in replaced.items() if later] == ["paged_attention"]
-    assert saved_parts(["paged_attention"])[0].replaced_by is None
+    assert saved_parts(["paged_attention"])[0][0].replaced_by is None
 
 
 def test_the_references_give_our_bits_in_mixed_steps(tiny, make):
@@ -59,11 +61,12 @@ def test_a_second_start_compiles_nothing(tiny):
 def test_an_edit_to_a_saved_file_is_what_runs():
     def error():
         seams = {
-            seam: x for part in saved_parts(["score", "mix"]) for seam, x in part.seams.items()
+            seam: x for part in saved_parts(["score", "mix"])[0] for seam, x in part.seams.items()
         }
         return errors(kernel_set(seams, "", {"device": "cpu", "dtype": "bfloat16"}))["attention"]
 
     assert error() < 0.01
     path = saved.path_of(21, "mix")
     path.write_text(path.read_text().replace("shape[1], sums)", "shape[1], sums * 2.0)"))
+    saved.record_check(path, PASSED)  # or ours would stand in
     assert error() == pytest.approx(1, abs=0.01)

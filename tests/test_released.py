@@ -93,7 +93,7 @@ def test_a_saved_part_still_passes(path):
 
 
 def test_the_twelve_saved_parts_run_the_real_model(tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv("MY_KESTREL", str(RELEASED / "parts"))
+    monkeypatch.setenv("MY_KESTREL", str(shutil.copytree(RELEASED / "parts", tmp_path / "parts")))
     question = [{"role": "user", "content": "What is the capital of France? Answer in a sentence."}]
     results = []
     for _ in range(2):

@@ -82,6 +82,10 @@ class TieredCache(PrefixCache):
             with self._placing() as place:
                 self.prefetcher.collect(place)
 
+    @property
+    def loading(self) -> bool:
+        return bool(self.prefetcher.under_way)
+
     def wait(self, seconds: float) -> bool:
         with self._placing() as place:
             return self.prefetcher.wait(place, seconds)

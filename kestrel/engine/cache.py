@@ -10,6 +10,11 @@ class Cache:
 
     idle = 0  # blocks that only the cache holds, and that `evict` can therefore free
 
+    @property
+    def loading(self) -> bool:
+        """Whether blocks are on their way for a request that is not `ready`."""
+        return False
+
     def prepare(self, request: Request) -> None:
         """The request has new tokens. Do now whatever could fail because of them."""
 

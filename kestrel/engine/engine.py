@@ -15,6 +15,7 @@ from kestrel.engine.guard import uninterrupted
 from kestrel.engine.params import SamplingParams
 from kestrel.engine.request import Request
 from kestrel.engine.scheduler import Scheduler, Work
+from kestrel.engine.watchdog import Watchdog
 from kestrel.kernels.interface import Array
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class Engine:
         eos_ids: frozenset[int],
     ) -> None:
         self.intake, self.scheduler, self.runner, self.sampler = intake, scheduler, runner, sampler
-        self.eos_ids = eos_ids
+        self.eos_ids, self.watchdog = eos_ids, Watchdog()
         # A reply's last token needs no KV, so a request may end one token past the pool.
         self.max_len = min(intake.max_len, intake.pool_tokens + 1)
         self.lock = threading.RLock()
@@ -77,6 +78,7 @@ class Engine:
             self._abort_abandoned()  # streams that nobody is reading any more
             gained = self.run_step()
             self._abort_abandoned()
+            self.watchdog.after_step(self.scheduler)  # raises if the steps get nowhere
             return gained
 
     def run_step(self) -> list[Request]:
@@ -102,6 +104,7 @@ class Engine:
     def extend(self, ready: list[Request], logits: Array) -> None:
         """Give each request its next token. One that fails ends there, and the others go on."""
         for request, choice in zip(ready, self._choose(ready, logits), strict=True):
+            self.watchdog.reset()
             length = len(request.tokens)
             try:
                 if isinstance(choice, Exception):

@@ -12,36 +12,53 @@ from collections import Counter
 os.environ |= {"NUMBA_THREADING_LAYER": "workqueue", "OMP_NUM_THREADS": "1"}
 os.environ |= {"TRITON_INTERPRET": "1", "TOKENIZERS_PARALLELISM": "false"}
 
+from kestrel.course.checking.exercise import Heavy, days_with_exercises, exercises_of
+from mutation.trial import ANY, Trial
+
+
+def chosen(options):
+    for day in days_with_exercises():
+        for name, listed in exercises_of(day).data.items():
+            is_named = not options.which or {str(day), name} & {*options.which}
+            is_wanted = is_named and not (options.light and isinstance(listed, Heavy))
+            if is_wanted and callable(listed.solution) and not listed.unavailable:
+                yield day, name
+
+
+def examine(trial, options):
+    """The mutants that were tried, those that pass, and (a fault, the mutant's name) pairs."""
+    every = trial.mutants()
+    tried = [x for x in every if re.search(options.match, x.name)]
+    if options.listed:
+        tried = [x for x in tried if trial.is_listed(x)]
+    if options.sample:
+        tried = random.Random(trial.name).sample(tried, min(options.sample, len(tried)))
+    passing = [x for x in tried if trial.passes(x)]
+    faults = [("passes", x.name) for x in passing if not trial.is_listed(x)]
+    possible = {ANY, *(x.name for x in every if x in passing or x not in tried)}
+    faults += [("is listed, and fails or is gone", x) for x in sorted({*trial.harmless} - possible)]
+    for mutant in passing if options.engine and trial.exercise.fit else ():
+        found = trial.differences_in_the_engine(mutant)
+        faults += [(f"in the engine, differs in {what}", mutant.name) for what in found]
+    return tried, passing, faults
+
 
 def main():
-    from kestrel.course.checking.exercise import days_with_exercises, exercises_of
-    from mutation.trial import ANY, Trial
-
-    parser = argparse.ArgumentParser("make test-mutants", description=__doc__)
-    parser.add_argument("which", nargs="*", help="days' numbers or exercises' names; else all")
-    parser.add_argument("--match", default="", help="only mutants whose names match this pattern")
-    parser.add_argument("--sample", type=int, help="only this many mutants of each, seeded")
+    parser = argparse.ArgumentParser("python -m mutation", description=__doc__)
+    add = parser.add_argument
+    add("which", nargs="*", help="days' numbers or exercises' names; by default, all")
+    add("--light", action="store_true", help="only the exercises that need NumPy alone")
+    add("--match", default="", help="only the mutants whose names match this pattern")
+    add("--listed", action="store_true", help="only the mutants that are listed as harmless")
+    add("--sample", type=int, help="only this many mutants of each answer, seeded")
+    add("--engine", action="store_true", help="run a part's passing mutants in the real engine")
     options, counts = parser.parse_args(), Counter()
-    for day in days_with_exercises():
-        for name in exercises_of(day):
-            if options.which and not {str(day), name} & {*options.which}:
-                continue
-            if not callable((exercise := exercises_of(day)[name]).solution) or exercise.unavailable:
-                continue
-            trial = Trial(day, name)
-            every = trial.mutants()
-            mutants = [x for x in every if re.search(options.match, x.name)]
-            if options.sample:
-                mutants = random.Random(name).sample(mutants, min(options.sample, len(mutants)))
-            passing = [mutant for mutant in mutants if trial.passes(mutant)]
-            faults = [("passes", x.name) for x in passing if not trial.is_listed(x)]
-            possible = {x.name for x in every if x in passing or x not in mutants}
-            stale = trial.harmless.keys() - possible - {ANY}
-            faults += [("is listed, and fails or is gone", x) for x in sorted(stale)]
-            print(f"day {day} {name}: {len(mutants)} mutants, {len(passing)} pass", flush=True)
-            for fault, mutant in faults:
-                print(f"    {fault}: {json.dumps(mutant)}", flush=True)
-            counts.update(mutants=len(mutants), passing=len(passing), faults=len(faults))
+    for day, name in chosen(options):
+        tried, passing, faults = examine(Trial(day, name), options)
+        print(f"day {day} {name}: {len(tried)} mutants, {len(passing)} pass", flush=True)
+        for fault, mutant in faults:
+            print(f"    {fault}: {json.dumps(mutant)}", flush=True)
+        counts.update(mutants=len(tried), passing=len(passing), faults=len(faults))
     print(f"{counts['mutants']} mutants, {counts['passing']} pass, {counts['faults']} faults.")
     sys.exit(bool(counts["faults"] or not counts["mutants"]))
 

@@ -1,5 +1,6 @@
 """Judge the mutants of one exercise."""
 
+import functools
 import math
 import re
 import time
@@ -23,7 +24,7 @@ class Trial:
     def __init__(self, day, name):
         self.day, self.name, self.exercise = day, name, exercises_of(day)[name]
         self.source = standalone(self.exercise.solution, name)
-        self.harmless = harmless(day).get(name, {})
+        self.harmless, self.behaviour = harmless(day).get(name, {}), None
         self.exercise.judge(self.exercise.solution)  # what this loads, every child inherits
         timed = in_a_child(self._timed, seconds=300)
         assert timed and timed[0] == "passed", f"The reference of {name} fails here: {timed}"
@@ -37,6 +38,16 @@ class Trial:
 
     def passes(self, mutant):
         return in_a_child(self._state, mutant.source, seconds=self.seconds) == "passed"
+
+    def differences_in_the_engine(self, mutant):
+        """From the reference, when each runs as the reader's part."""
+        from mutation import engine
+
+        engine.engines()
+        run = functools.partial(in_a_child, engine.behaviour, self.day, self.name, seconds=300)
+        self.behaviour = self.behaviour or run(self.source)
+        assert self.behaviour, f"The engine does not run on the reference of {self.name}."
+        return engine.differences(run(mutant.source), self.behaviour, ANY in self.harmless)
 
     def is_listed(self, mutant):
         return mutant.name in self.harmless or ANY in self.harmless

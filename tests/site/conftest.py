@@ -11,12 +11,21 @@ from site_checks import SITE, SUB_PATH
 from site_visit import visit
 
 NO_NETWORK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+BOOKS = SUB_PATH, "/another/book"  # the same site, as a second book on the same host
+STALLING = threading.Event()
 
 
 class UnderSubPath(SimpleHTTPRequestHandler):
     def translate_path(self, path):
-        inside = path.startswith(SUB_PATH)
-        return super().translate_path(path.removeprefix(SUB_PATH) if inside else "/outside")
+        inside = path.startswith(BOOKS)
+        return super().translate_path(path.split("/book", 1)[1] if inside else "/outside")
+
+    def copyfile(self, source, outputfile):
+        if STALLING.is_set() and self.path.endswith(".wasm"):
+            outputfile.write(source.read(1 << 20))
+            self.rfile.read()  # until the browser gives up
+        else:
+            super().copyfile(source, outputfile)
 
     def log_message(self, *arguments):
         pass
@@ -39,6 +48,14 @@ def browser():
     with sync_playwright() as playwright:
         channel = None if path else "chrome"
         yield playwright.chromium.launch(executable_path=path, channel=channel, args=[NO_NETWORK])
+
+
+@pytest.fixture
+def stalling():
+    """Until it is cleared, the largest file of Python stops coming halfway."""
+    STALLING.set()
+    yield STALLING
+    STALLING.clear()
 
 
 @pytest.fixture

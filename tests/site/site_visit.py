@@ -1,10 +1,13 @@
 """A reader's visit to the site, and what they do to an exercise."""
 
+import re
 from contextlib import contextmanager
 
 from kestrel.course.manifest import DAYS
 
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
+
+CURSOR_COLUMN = "editor => editor.lastElementChild.textContent.length"
 
 
 @contextmanager
@@ -46,6 +49,22 @@ class OnPage:
         self.editor.press("ControlOrMeta+a")
         self.page.keyboard.insert_text(code)
 
+    def type(self, code):
+        """Key by key. The editor indents each new line, and the typist puts that right."""
+        keys = self.page.keyboard
+        self.editor.press("ControlOrMeta+a")
+        keys.press("Backspace")
+        for number, line in enumerate(code.splitlines()):
+            if number:
+                keys.press("Enter")
+            given, wanted = self.editor.evaluate(CURSOR_COLUMN), len(line) - len(line.lstrip())
+            for _ in range(given, wanted, -4):
+                keys.press("Backspace")
+            keys.type(" " * (wanted - given) + line.lstrip())
+
+    def state(self):
+        return self.box.locator(".state")
+
     def text(self):
         self.editor.scroll_into_view_if_needed()
         return "\n".join(self.editor.locator(".cm-line").all_text_contents())
@@ -79,4 +98,6 @@ def load(page, path):
     with page.expect_file_chooser() as chooser:
         page.get_by_role("button", name="Load a folder" if path.is_dir() else "Load a zip").click()
     chooser.value.set_files(path)
-    return status.filter(has_text="loaded").inner_text()
+    return status.filter(has_text=re.compile("Answers loaded|Nothing was")).inner_text(
+        timeout=180_000
+    )

@@ -1,5 +1,6 @@
 """Type a wrong answer and ours into every exercise of the site, then run what was written."""
 
+import ast
 import json
 import os
 import re
@@ -15,6 +16,7 @@ from site_visit import OnPage, download, go, load, visit
 
 from kestrel.course.checking.exercise import exercises_of
 from kestrel.course.manifest import DAYS
+from kestrel.course.reader.references import answer_code
 
 PUBLISHED = [
     n for n, day in DAYS.items() if any(f"{x}.ipynb".endswith(day.notebook) for x in PAGES)
@@ -23,6 +25,23 @@ ALL = [(day, each) for day in PUBLISHED for each in exercises_of(day).data.value
 ON_PAGE = [(day, each.name) for day, each in ALL if not each.needs]
 # These give an address, or count what Python allocates, and so differ between two machines.
 VARY = "padded_counters", "streamed_average"
+
+
+def without_words(code):
+    """No reader types our docstrings and comments, or most of our blank lines."""
+    return re.sub(r'(?ms)^ *""".*?"""$|\n(?=\n)', "", ast.unparse(ast.parse(code))).replace(
+        "\n\n", "\n"
+    )
+
+
+def to_type(day):
+    """Its shortest function, or with KESTREL_TYPE_ALL all its answers. The others are pasted."""
+    here = [exercises_of(day)[name] for its_day, name in ON_PAGE if its_day == day]
+    here.sort(key=lambda x: (not callable(x.solution), len(without_words(answer_code(x)))))
+    return [each.name for each in (here if os.environ.get("KESTREL_TYPE_ALL") else here[:1])]
+
+
+TYPED = {name for day in PUBLISHED for name in to_type(day)}
 
 
 @pytest.fixture(scope="module")
@@ -36,8 +55,13 @@ def month(browser, address, tmp_path_factory):
             go(page, day)
             for name in (name for its_day, name in ON_PAGE if its_day == day):
                 exercise, verdicts[name] = OnPage(page, name), []
-                for code in wrong_answer(day, name), exercise.our_answer():
-                    exercise.write(code)
+                right = exercise.our_answer()
+                for code in wrong_answer(day, name), right:
+                    if code is right and name in TYPED:
+                        exercise.type(code := without_words(right))
+                        assert exercise.text() == code
+                    else:
+                        exercise.write(code)
                     exercise.button("Check").click()
                     expected = notebook_verdict(day, name, code)  # while the page works
                     verdicts[name].append((exercise.verdict(), expected))
@@ -58,7 +82,7 @@ def test_the_page_gives_the_notebooks_verdicts(month, day, name):
     assert "could not be saved" not in right[0]
     for pair in wrong, right:
         found, expected = (re.sub(r"\d[\d,]*", "N", x) if name in VARY else x for x in pair)
-        assert found == expected
+        assert found == re.sub(r"`([^`\n]+)`", r"\1", expected)
 
 
 def kestrel(*arguments, folder, **more):
@@ -69,13 +93,17 @@ def kestrel(*arguments, folder, **more):
     return done
 
 
-def test_the_download_is_an_engine_that_chats(month, tmp_path):
+def test_the_download_is_an_engine_that_chats(month, page, tmp_path):
     with zipfile.ZipFile(month[1]) as archive:
         archive.extractall(tmp_path)
     parts = json.loads(kestrel("progress", "--json", folder=tmp_path).stdout)
     written = [part["name"] for part in parts if (part["day"], part["name"]) in ON_PAGE]
     assert len(written) > 25
     assert [part["name"] for part in parts if part["state"] == "yours"] == written
+    go(page, "book/work")
+    load(page, tmp_path / "my_kestrel")
+    said = f"{len(written)} of the engine's {len(parts)} parts are yours."
+    assert page.locator("#work-parts").inner_text() == said
     question = "What is the capital of France?\n"
     chat = kestrel("chat", "--mine", folder=tmp_path, input=question)
     assert "Paris" in chat.stdout

@@ -11,6 +11,7 @@ from nbformat import NotebookNode
 from kestrel.course.manifest import DAYS, Day
 from tools.book.frames import FRAMES
 from tools.book.places import page_of
+from tools.book.results import RESULTS
 from tools.book.runs import executed
 
 FIGURE = re.compile(r'<svg [^>]*viewBox="([^"]*)"[^>]* aria-label="([^"]*)"[^>]*>(.*?)</svg>', re.S)
@@ -37,6 +38,7 @@ def as_image(figure: re.Match[str]) -> str:
 def for_download(day: Day) -> NotebookNode:
     notebook = executed(day)
     for cell in notebook.cells:
+        cell.metadata.pop(RESULTS, None)
         for data in (output.data for output in cell.get("outputs", []) if "data" in output):
             data.pop(FRAMES, None)
             if "text/html" in data:

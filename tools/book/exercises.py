@@ -1,23 +1,22 @@
 """Write a chapter's exercises for its page. They can be read as they are; scripts add the rest."""
 
-import inspect
 import json
-from pathlib import Path
+from typing import Any
 
 from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 
 from kestrel.course.checking.exercise import Exercise, exercises_of
-from kestrel.course.checking.extract import plain, standalone
 from kestrel.course.manifest import Day
-from tools.book.places import ROOT
+from kestrel.course.reader.references import answer_text
+from tools.book.results import RESULTS
 from tools.book.starters import Starter, starter_of
 
 SET_UP = '<a href="../book/setup.html">Set-up</a>'
 
 
 def open_exercises(day: Day, notebook: NotebookNode) -> None:
-    exercises, code = exercises_of(day.number), []
+    exercises, code = exercises_of(day.number), list[dict[str, Any]]()
     for index, cell in enumerate(notebook.cells):
         tags = cell.metadata.get("tags", [])
         if "exercise" in tags:
@@ -25,14 +24,15 @@ def open_exercises(day: Day, notebook: NotebookNode) -> None:
             needs = exercises.data[starter.name].needs
             text = _exercise(day, starter, exercises[starter.name], needs)
             notebook.cells[index] = new_markdown_cell(text, id=cell.id)
-            code.append({"source": starter.code, "exercise": starter.name})
+            code.append({"source": starter.code, "exercise": starter.name, "results": {}})
         elif cell.cell_type == "code" and "set-up" not in tags:
-            code.append({"source": cell.source, "exercise": ""})
+            results = cell.metadata.get(RESULTS, {})
+            code.append({"source": cell.source, "exercise": "", "results": results})
     title, rest = notebook.cells[0].source.split("\n\n", 1)
     colab, rest = rest.split("\n\n", 1)
     opening = _opening(day, [cell["exercise"] for cell in code if cell["exercise"]])
     notebook.cells[0].source = "\n\n".join([title, opening, colab, rest])
-    chapter = json.dumps({"day": day.number, "cells": code}).replace("<", r"\u003c")
+    chapter = json.dumps(code).replace("<", r"\u003c")
     script = f'<script type="application/json" id="chapter-cells">{chapter}</script>'
     notebook.cells.append(new_markdown_cell(script))
 
@@ -63,19 +63,10 @@ def _exercise(day: Day, starter: Starter, exercise: Exercise, needs: str) -> str
         '<p class="aside without-scripts">The editor needs JavaScript, and a page that comes from '
         f"a web server, not from a file.</p></div>{elsewhere if needs else ''}",
         *(_folded("hint", f"Hint {i} of {count}", x) for i, x in enumerate(exercise.hints, 1)),
-        _folded("answer", "Our answer", f"{_answer(exercise)}\n\n{exercise.explanation}"),
+        _folded("answer", "Our answer", answer_text(exercise)),
         "</div>",
     ]
     return "\n\n".join(pieces)
-
-
-def _answer(exercise: Exercise) -> str:
-    """Whole, so that it passes if it is pasted into the editor."""
-    solution = exercise.solution
-    if not callable(solution):
-        return _fenced(f"{exercise.name} = {solution!r}")
-    home = Path(inspect.getfile(plain(solution))).relative_to(ROOT).as_posix()
-    return f"From `{home}`:\n\n{_fenced(standalone(solution, exercise.name))}"
 
 
 def _fenced(code: str) -> str:

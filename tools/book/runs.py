@@ -10,6 +10,7 @@ from sphinx.util import logging
 
 from kestrel.course.manifest import Day
 from tools.book.places import ROOT, RUNS
+from tools.book.results import RESULTS, recording_results
 
 CELL_SECONDS = 900
 
@@ -25,13 +26,14 @@ def executed(day: Day) -> NotebookNode:
     for cell in notebook.cells:
         if cell.cell_type == "code" and cell.id in before:
             cell.execution_count = before[cell.id].execution_count
+            cell.metadata[RESULTS] = before[cell.id].metadata.get(RESULTS, {})
             cell.outputs = [each for each in before[cell.id].outputs if _is_for_readers(each)]
     return notebook
 
 
 def run(notebook: NotebookNode) -> NotebookNode:
     """In an empty folder, so that no page depends on a my_kestrel/ that lies about."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, recording_results(notebook):
         client = NotebookClient(
             notebook,
             timeout=CELL_SECONDS,

@@ -8,6 +8,7 @@ from typing import Any
 
 from kestrel.course.checking.exercise import exercises_of
 from kestrel.course.manifest import DAYS, Day
+from kestrel.course.reader import saved
 from tools.book.places import WEB, page_of
 from tools.book.python import publish_python
 
@@ -30,12 +31,21 @@ def bundle(app: Any, environment: Any) -> None:
 
 def _day(day: Day) -> dict[str, Any]:
     """As `web/src/course.ts` reads it."""
-    listed = exercises_of(day.number).data.values()
+    exercises = exercises_of(day.number)
     return {
         "number": day.number,
         "heading": day.heading,
         "page": f"{page_of(day)}.html",
-        "exercises": [{"name": each.name, "onPage": not each.needs} for each in listed],
+        "exercises": [
+            {
+                "day": day.number,
+                "name": name,
+                "stem": saved.path_of(day.number, name).stem,
+                "onPage": not listed.needs,
+                "isPart": bool(exercises[name].fit),
+            }
+            for name, listed in exercises.data.items()
+        ],
     }
 
 

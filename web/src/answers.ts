@@ -1,43 +1,93 @@
-/** What is in each editor, and whether it has ever passed: `my_kestrel/page/dayNN_name.json`. */
+/** What is in each editor, and its last verdict: `my_kestrel/page/dayNN_name.json`. */
 
+import type { Exercise } from "./course";
 import * as folder from "./folder";
+import { STATES, type Verdict } from "./protocol";
 
-export const FORMAT = 1;
+const FORMAT = 2;
 
 export interface Answer {
-  format: number;
   /** Null while the editor holds the starter. */
   draft: string | null;
-  passed: boolean;
   /** The saved Python file as it was when this was written, to tell if a notebook has changed it. */
   saved: string | null;
+  /** What Reset took out of the editor, until the reader types again. */
+  cleared: string | null;
+  /** With the draft that it was given for. */
+  verdict: (Verdict & { draft: string | null }) | null;
+  /** When the reader last changed or checked it, in milliseconds since 1970. 0 if unknown. */
+  time: number;
 }
 
-export function pathOf(stem: string): string {
+/** Gives a file of some `my_kestrel/`: the browser's, or one that is being loaded. */
+export type Read = (path: string) => string | null;
+
+const BLANK: Answer = { draft: null, saved: null, cleared: null, verdict: null, time: 0 };
+
+export function pathOf({ stem }: Exercise): string {
   return `page/${stem}.json`;
 }
 
-/** Null if the text is not an answer of this format. */
-export function parse(text: string): Answer | null {
+export function answerOf(exercise: Exercise): Answer {
+  return parse(exercise, folder.read) ?? BLANK;
+}
+
+/** Null if there is no such file, or it is damaged, or it has a later format. */
+export function parse(exercise: Exercise, read: Read): Answer | null {
+  const { format, draft, saved, ...more } = fieldsOf(read(pathOf(exercise)));
+  if (!isText(draft) || !isText(saved)) return null;
+  if (format === 1 && typeof more.passed === "boolean") {
+    const stillHolds = more.passed && draft !== null && passedLast(exercise, read);
+    const verdict = { state: "passed", message: "", note: "", counts: true, draft } as const;
+    return { ...BLANK, draft, saved, verdict: stillHolds ? verdict : null };
+  }
+  const { cleared, verdict, time } = more;
+  const sound = format === FORMAT && isText(cleared) && isVerdict(verdict);
+  return sound && typeof time === "number" ? { draft, saved, cleared, verdict, time } : null;
+}
+
+export function serialise({ draft, saved, cleared, verdict, time }: Answer): string {
+  return JSON.stringify({ format: FORMAT, draft, saved, cleared, verdict, time });
+}
+
+export function change(exercise: Exercise, fields: Partial<Answer>): void {
+  const saved = folder.read(`${exercise.stem}.py`);
+  const answer = { ...answerOf(exercise), ...fields, saved, time: Date.now() };
+  folder.write({ [pathOf(exercise)]: serialise(answer) });
+}
+
+/** Put code that would otherwise be lost in `earlier/`, unless it is there already. */
+export function keepEarlier({ stem }: Exercise, code: string | null): void {
+  if (!code?.trim() || isAmongEarlier(stem, code, folder.files())) return;
+  const random = crypto.getRandomValues(new BigUint64Array(1)).join();
+  folder.write({ [`earlier/${stem}_${random}.py`]: code });
+}
+
+export function isAmongEarlier(stem: string, code: string, files: Record<string, string>): boolean {
+  return Object.keys(files).some((x) => x.startsWith(`earlier/${stem}_`) && files[x] === code);
+}
+
+/** Empty if the text is no JSON object. */
+export function fieldsOf(text: string | null): Record<string, unknown> {
   try {
-    const { format, draft, passed, saved } = JSON.parse(text) as Record<string, unknown>;
-    const sound = format === FORMAT && isText(draft) && isText(saved);
-    return sound && typeof passed === "boolean" ? { format, draft, passed, saved } : null;
+    return { ...(JSON.parse(text ?? "") as object) };
   } catch {
-    return null;
+    return {};
   }
 }
 
-export function answerOf(stem: string): Answer {
-  const blank = { format: FORMAT, draft: null, passed: false, saved: null };
-  return parse(folder.read(pathOf(stem)) ?? "") ?? blank;
-}
-
-export function change(stem: string, fields: Partial<Pick<Answer, "draft" | "passed">>): void {
-  const answer: Answer = { ...answerOf(stem), ...fields, saved: folder.read(`${stem}.py`) };
-  folder.write(pathOf(stem), JSON.stringify(answer));
+/** Format 1 kept only whether an exercise had ever passed, or had ever had a file loaded. */
+function passedLast({ stem, onPage, isPart }: Exercise, read: Read): boolean {
+  return onPage && !read(`outdated/${stem}.json`) && (!isPart || read(`${stem}.py`) !== null);
 }
 
 function isText(value: unknown): value is string | null {
   return value === null || typeof value === "string";
+}
+
+function isVerdict(value: unknown): value is Answer["verdict"] {
+  if (value === null) return true;
+  const { state, message, note, counts, draft } = { ...(value as Record<string, unknown>) };
+  const worded = typeof message === "string" && typeof note === "string";
+  return STATES.some((x) => x === state) && worded && typeof counts === "boolean" && isText(draft);
 }

@@ -1,83 +1,109 @@
 /** An exercise's Check button, and the place where its verdict appears. */
 
 import * as answers from "./answers";
-import { stemOf } from "./course";
-import { button, make, messageOf } from "./dom";
+import type { Exercise } from "./course";
+import { button, make, messageOf, withCode } from "./dom";
+import { enlargeButton } from "./enlarge";
 import * as folder from "./folder";
-import type { Files, Reply, Request } from "./protocol";
+import type { AboutCode } from "./protocol";
 import * as python from "./python";
 
-type Question = Omit<Request, "files">;
+const UNSTORED =
+  "But this browser could not store it. Download your work before you leave this page.";
+const OLD = "You have changed the code since this verdict.";
 
 export class Checking {
   readonly button = button("Check", () => (this.running ? this.running.abort() : this.start()));
   readonly printed = make("pre", { className: "printed", hidden: true, tabIndex: 0 });
   readonly verdict = make("div", { className: "result", role: "status" });
   private running: AbortController | null = null;
+  /** The stored verdict that was last drawn, so that typing does not draw it again. */
+  private drawn = "";
+  /** Pictures are not stored. This is the last one, and the message that it goes with. */
+  private picture = { message: "", html: "" };
 
-  constructor(private readonly question: () => Question) {
+  constructor(
+    private readonly exercise: Exercise,
+    private readonly question: () => AboutCode,
+  ) {
     this.button.classList.add("primary");
     Object.assign(this.printed, { role: "group", ariaLabel: "What your code printed" });
+    folder.watch(() => this.draw());
   }
 
   start(): void {
     if (this.running) return;
     this.running = new AbortController();
     this.button.textContent = "Stop";
-    this.clear();
-    this.say("working", python.isLoaded() ? "Checking…" : "Loading Python, and then checking…");
-    this.run(this.running.signal)
-      .catch((error: unknown) => this.say("stopped", messageOf(error)))
-      .finally(() => {
-        this.running = null;
-        this.button.textContent = "Check";
-      });
+    this.clearPrinted();
+    void this.run(this.running.signal);
   }
 
-  clear(): void {
+  clearPrinted(): void {
     this.printed.replaceChildren();
     this.printed.hidden = true;
-    this.verdict.replaceChildren();
-    delete this.verdict.dataset.state;
   }
 
   private async run(signal: AbortSignal): Promise<void> {
-    const question = this.question();
-    let sent: Files = {};
-    const reply = await python.check({
-      request: () => ({ ...question, files: (sent = filesForPython()) }),
-      printed: (text) => {
-        this.printed.append(text);
-        this.printed.hidden = false;
-      },
-      signal,
-    });
-    for (const path of Object.keys({ ...sent, ...reply.files })) {
-      if (sent[path] !== reply.files[path]) folder.write(path, reply.files[path] ?? null);
+    const { draft } = answers.answerOf(this.exercise);
+    try {
+      const { verdict, picture = "" } = await python.check({
+        question: this.question(),
+        progress: (words) => signal.aborted || this.say("working", words),
+        printed: (text) => {
+          this.printed.append(text);
+          this.printed.hidden = false;
+        },
+        signal,
+      });
+      this.picture = { message: verdict?.message ?? "", html: picture };
+      this.finish();
+      this.drawn = "";
+      answers.change(this.exercise, { verdict: verdict ? { ...verdict, draft } : null });
+    } catch (error) {
+      this.finish();
+      this.drawn = this.stored();
+      this.say("stopped", messageOf(error));
     }
-    if (reply.state === "passed") {
-      answers.change(stemOf(question.day, question.name), { passed: true });
-    }
-    this.show(reply);
   }
 
-  private show({ state, message, picture }: Reply): void {
+  private finish(): void {
+    this.running = null;
+    this.button.textContent = "Check";
+  }
+
+  /** All that decides what is drawn. */
+  private stored(): string {
+    const { verdict, draft, cleared } = answers.answerOf(this.exercise);
+    return JSON.stringify([verdict, verdict?.draft === draft, cleared, folder.isStored()]);
+  }
+
+  private draw(): void {
+    if (this.running || this.drawn === this.stored()) return;
+    this.drawn = this.stored();
+    const { verdict, draft, cleared } = answers.answerOf(this.exercise);
+    if (!verdict?.message || cleared !== null) {
+      this.verdict.replaceChildren();
+      delete this.verdict.dataset.state;
+      return;
+    }
+    const { state, message, counts } = verdict;
+    const isOld = verdict.draft !== draft;
+    const note = counts && !folder.isStored() ? UNSTORED : verdict.note;
     this.say(
-      state,
+      isOld ? "old" : state,
       make("b", {}, `${state.charAt(0).toUpperCase()}${state.slice(1)}.`),
-      " ",
-      message,
+      ...withCode(` ${[message, note, isOld && OLD].filter(Boolean).join("\n")}`),
     );
-    this.verdict.insertAdjacentHTML("beforeend", picture);
+    if (this.picture.message === message && this.picture.html) {
+      this.verdict.insertAdjacentHTML("beforeend", this.picture.html);
+      this.verdict.append(enlargeButton(this.verdict) ?? "");
+    }
   }
 
   private say(state: string, ...words: (Node | string)[]): void {
+    if (this.verdict.dataset.state === state && this.verdict.textContent === words[0]) return;
     this.verdict.dataset.state = state;
     this.verdict.replaceChildren(make("p", {}, ...words));
   }
-}
-
-function filesForPython(): Files {
-  const wanted = Object.entries(folder.files()).filter(([path]) => !/^(page|earlier)\//.test(path));
-  return Object.fromEntries(wanted);
 }

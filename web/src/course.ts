@@ -1,9 +1,14 @@
 /** What the build tells the scripts: the days, their exercises, and where the site's files are. */
 
 export interface Exercise {
+  day: number;
   name: string;
+  /** The name of its files in `my_kestrel/`, without the ending. */
+  stem: string;
   /** False if only a notebook can check it. */
   onPage: boolean;
+  /** Whether the engine runs it. */
+  isPart: boolean;
 }
 
 export interface Day {
@@ -19,12 +24,8 @@ declare const DAYS: Day[];
 declare const PYTHON_FOLDER: string;
 
 export const days = DAYS;
+export const exercises = days.flatMap((day) => day.exercises);
 
 /** The scripts are in `_static/kestrel/`, wherever the site is published. */
 export const root = new URL("../../", import.meta.url);
 export const pythonFolder = new URL(`${PYTHON_FOLDER}/`, import.meta.url);
-
-/** The name of an exercise's files in `my_kestrel/`, without the ending. */
-export function stemOf(day: number, name: string): string {
-  return `day${String(day).padStart(2, "0")}_${name}`;
-}

@@ -10,8 +10,18 @@ export function make<Tag extends keyof HTMLElementTagNameMap>(
   return element;
 }
 
-export function button(label: string, onclick: () => void): HTMLButtonElement {
+/** A double click is one press: its second click would undo the first, as Stop does Check. */
+export function button(label: string, pressed: () => void): HTMLButtonElement {
+  const onclick = ({ detail }: MouseEvent): void => {
+    if (detail < 2) pressed();
+  };
   return make("button", { type: "button", className: "kestrel-button", onclick }, label);
+}
+
+/** Text in which `backticks` mark code. */
+export function withCode(text: string): (Node | string)[] {
+  const pieces = text.split(/`([^`\n]+)`/);
+  return pieces.map((piece, index) => (index % 2 ? make("code", {}, piece) : piece));
 }
 
 export function all(selector: string, inside: ParentNode = document): HTMLElement[] {

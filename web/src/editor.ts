@@ -15,8 +15,10 @@ import {
   syntaxHighlighting,
 } from "@codemirror/language";
 import { Annotation, type Extension } from "@codemirror/state";
-import { EditorView, keymap, lineNumbers } from "@codemirror/view";
+import { Decoration, EditorView, keymap, lineNumbers } from "@codemirror/view";
 import { classHighlighter } from "@lezer/highlight";
+
+import { indentOf } from "./wrapping";
 
 export interface Settings {
   text: string;
@@ -39,7 +41,7 @@ export class Editor {
       extensions: [
         [pythonLanguage, syntaxHighlighting(classHighlighter), bracketMatching()],
         [indentUnit.of("    "), indentOnInput(), tabIndents()],
-        [lineNumbers(), EditorView.lineWrapping, history()],
+        [lineNumbers(), EditorView.lineWrapping, hangingIndents(), history()],
         keymap.of(["Shift-Enter", "Mod-Enter"].map((key) => ({ key, run: submit }))),
         keymap.of([...defaultKeymap, ...historyKeymap]),
         EditorView.contentAttributes.of({
@@ -52,6 +54,8 @@ export class Editor {
         }),
       ],
     });
+    // What is typed here is not for the page's own shortcuts.
+    this.view.dom.addEventListener("keydown", (event) => event.stopPropagation());
   }
 
   get element(): HTMLElement {
@@ -67,6 +71,16 @@ export class Editor {
     const changes = { from: 0, to: this.view.state.doc.length, insert };
     this.view.dispatch({ changes, annotations: fromPage.of(true) });
   }
+}
+
+function hangingIndents(): Extension {
+  return EditorView.decorations.compute(["doc"], ({ doc }) => {
+    const lines = Array.from({ length: doc.lines }, (_, index) => doc.line(index + 1));
+    const indented = lines.map(({ text, from }) =>
+      Decoration.line({ attributes: { style: indentOf(text) } }).range(from),
+    );
+    return Decoration.set(indented);
+  });
 }
 
 /** Tab passes through an editor until the reader works in it, and again after Escape. */

@@ -7,16 +7,19 @@ const NARROW = matchMedia("(max-width: 720px)"); // book.css shows the buttons a
 
 export function startEnlarging(): void {
   const holders = all(`article :is(.cell_output, .kestrel:not(.cell_output *))`);
-  for (const holder of holders.filter((each) => each.querySelector(FIGURE))) {
-    const shown = (): Element[] => all(FIGURE, holder).filter(isShown);
-    const opener = button("Enlarge", () => enlarge(shown()));
-    opener.classList.add("enlarge");
-    holder.after(opener);
-  }
+  for (const holder of holders) holder.after(enlargeButton(holder) ?? "");
   addEventListener("click", ({ target }) => {
     const figure = target instanceof Element && target.closest(`article ${FIGURE}`);
     if (figure && NARROW.matches) enlarge([figure]);
   });
+}
+
+/** Null if `holder` has no figure. */
+export function enlargeButton(holder: Element): HTMLElement | null {
+  if (!holder.querySelector(FIGURE)) return null;
+  const opener = button("Enlarge", () => enlarge(all(FIGURE, holder).filter(isShown)));
+  opener.classList.add("enlarge");
+  return opener;
 }
 
 function isShown(figure: Element): boolean {

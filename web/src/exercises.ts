@@ -2,49 +2,66 @@
 
 import * as answers from "./answers";
 import { Checking } from "./checking";
-import { stemOf } from "./course";
-import { all, button, make, one } from "./dom";
+import { type Exercise, exercises } from "./course";
+import { button, make, one } from "./dom";
 import { storageWarning } from "./download";
 import { Editor } from "./editor";
 import * as folder from "./folder";
 import { answerButton, hintButton } from "./help";
+import type { AboutCode } from "./protocol";
+import { standingOf } from "./standing";
 
-interface Chapter {
-  day: number;
-  /** Its code cells, in order. An exercise's is its starter. */
-  cells: { source: string; exercise: string }[];
+/** One of the chapter's code cells. An exercise's source is its starter. */
+interface Cell {
+  source: string;
+  exercise: string;
+  results: AboutCode["results"];
 }
 
 export function startExercises(): void {
-  const chapter = JSON.parse(one("#chapter-cells").textContent) as Chapter;
-  for (const element of all(".exercise")) start(element, chapter);
+  const cells = JSON.parse(one("#chapter-cells").textContent) as Cell[];
+  for (const [place, cell] of cells.entries()) {
+    const exercise = exerciseOf(cell);
+    if (exercise) start(exercise, cell, cells.slice(0, place));
+  }
 }
 
-function start(element: HTMLElement, { day, cells }: Chapter): void {
-  const name = element.dataset.name ?? "";
-  const place = cells.findIndex((cell) => cell.exercise === name);
-  const starter = cells[place]?.source ?? "";
-  const stem = stemOf(day, name);
-  const draftOf = (exercise: string): string | null =>
-    answers.answerOf(stemOf(day, exercise)).draft;
+function exerciseOf(cell: Cell): Exercise | undefined {
+  return exercises.find(({ name }) => name === cell.exercise);
+}
 
-  const above = (): string[] => cells.slice(0, place).map((x) => draftOf(x.exercise) ?? x.source);
-  const checking = element.matches(".on-page")
-    ? new Checking(() => ({ day, name, code: editor.text, above: above() }))
-    : null;
+function codeOf(cell: Cell): string {
+  const exercise = exerciseOf(cell);
+  return (exercise && answers.answerOf(exercise).draft) ?? cell.source;
+}
+
+function start(exercise: Exercise, cell: Cell, above: Cell[]): void {
+  const { day, name } = exercise;
+  const element = one(`#exercise-${name}`);
+  const results = Object.fromEntries(above.flatMap((each) => Object.entries(each.results)));
+  const question = (): AboutCode => {
+    return { day, name, code: editor.text, above: above.map(codeOf), results };
+  };
+  const checking = exercise.onPage ? new Checking(exercise, question) : null;
   const keys = `${checking ? "Shift+Enter checks. " : ""}Tab indents. Esc, then Tab, moves on.`;
   const editor = new Editor({
-    text: starter,
+    text: codeOf(cell),
     label: `Your code for ${name}`,
     describedBy: `keys-${name}`,
-    edited: (draft) => answers.change(stem, { draft }),
+    edited: (draft) => {
+      const { cleared } = answers.answerOf(exercise);
+      answers.change(exercise, { draft, cleared: null });
+      if (cleared !== draft) answers.keepEarlier(exercise, cleared);
+    },
     submit: () => checking?.start(),
   });
-  const reset = resetButton(stem, () => checking?.clear());
+  const reset = resetButton(exercise, () => checking?.clearPrinted());
   const state = one(".exercise-title", element).appendChild(make("span", { className: "state" }));
   folder.watch(() => {
-    editor.text = draftOf(name) ?? starter;
-    state.textContent = answers.answerOf(stem).passed ? "✓ Passed" : "";
+    editor.text = codeOf(cell);
+    const { passed, label } = standingOf(exercise);
+    state.textContent = label;
+    state.classList.toggle("passed", passed);
   });
 
   const buttons = make("div", { className: "buttons" }, hintButton(element), answerButton(element));
@@ -57,17 +74,14 @@ function start(element: HTMLElement, { day, cells }: Chapter): void {
 }
 
 /** Until the reader types again, the same button brings back what it cleared. */
-function resetButton(stem: string, cleared: () => void): HTMLButtonElement {
-  let before: string | null = null;
+function resetButton(exercise: Exercise, pressed: () => void): HTMLButtonElement {
   const reset = button("Reset", () => {
-    const restored = before;
-    before = answers.answerOf(stem).draft;
-    if (before !== restored) answers.change(stem, { draft: restored });
-    cleared();
+    const { draft, cleared } = answers.answerOf(exercise);
+    if (draft !== cleared) answers.change(exercise, { draft: cleared, cleared: draft });
+    pressed();
   });
   folder.watch(() => {
-    if (answers.answerOf(stem).draft !== null) before = null;
-    reset.textContent = before === null ? "Reset" : "Undo reset";
+    reset.textContent = answers.answerOf(exercise).cleared === null ? "Reset" : "Undo reset";
   });
   return reset;
 }

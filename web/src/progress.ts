@@ -1,9 +1,9 @@
 /** Show, beside each day in the contents, how much of it the reader has done. */
 
-import { answerOf } from "./answers";
-import { type Day, days, root, stemOf } from "./course";
+import { type Day, days, root } from "./course";
 import { all, make } from "./dom";
 import * as folder from "./folder";
+import { standingOf } from "./standing";
 
 export interface Progress {
   passed: number;
@@ -12,7 +12,7 @@ export interface Progress {
 }
 
 export function progressOf(day: Day): Progress {
-  const left = day.exercises.filter(({ name }) => !answerOf(stemOf(day.number, name)).passed);
+  const left = day.exercises.filter((each) => !standingOf(each).passed);
   return { passed: day.exercises.length - left.length, done: !left.some((each) => each.onPage) };
 }
 

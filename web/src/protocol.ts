@@ -3,25 +3,44 @@
 /** Files of `my_kestrel/`: each one's text, by its path inside that folder. */
 export type Files = Record<string, string>;
 
-export interface Request {
+/** Check the file that is saved for an exercise. The outcome is a file in `checked/`. */
+export interface AboutFile {
   day: number;
   name: string;
+}
+
+/** Check some code, and save it if it passes. */
+export interface AboutCode extends AboutFile {
   code: string;
   /** The chapter's cells before this one, with the reader's code in place of each exercise. */
   above: string[];
-  files: Files;
+  /** What those cells computed when the book was built, as Python literals. */
+  results: Record<string, string>;
+}
+
+export type Request = (AboutFile | AboutCode) & { files: Files };
+
+export const STATES = ["passed", "not right", "not yet"] as const;
+
+export interface Verdict {
+  state: (typeof STATES)[number];
+  /** Plain text, but for `code` in backticks. */
+  message: string;
+  /** A line on what `my_kestrel/` now holds. */
+  note: string;
+  /** It passed and, if it is code, it was saved. */
+  counts: boolean;
 }
 
 export interface Reply {
-  state: "passed" | "not right" | "not yet";
-  /** Plain text. */
-  message: string;
-  /** HTML that a check drew, or nothing. */
-  picture: string;
   files: Files;
+  verdict?: Verdict;
+  /** HTML that a check drew. */
+  picture?: string;
 }
 
 export type FromWorker =
+  | { kind: "loading"; bytes: number }
   | { kind: "ready" }
   | { kind: "printed"; text: string }
   | { kind: "reply"; reply: Reply }

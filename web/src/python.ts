@@ -1,84 +1,113 @@
 /** The page's side of the worker: start it at the first check, and run one check at a time. */
 
 import { pythonFolder } from "./course";
-import type { FromWorker, Reply, Request } from "./protocol";
+import * as folder from "./folder";
+import type { AboutCode, AboutFile, Files, FromWorker, Reply } from "./protocol";
 
 const FIRST_SECONDS = 30;
 
 export interface Job {
-  /** Asked for when the job's turn comes, so that it sees what earlier jobs saved. */
-  request: () => Request;
-  printed: (text: string) => void;
+  question: AboutFile | AboutCode;
+  /** Told what is going on, in words for the reader. */
+  progress: (words: string) => void;
+  printed?: (text: string) => void;
   /** Stopping ends the worker, and the next job starts another. */
-  signal: AbortSignal;
+  signal?: AbortSignal;
 }
 
-let worker: Promise<Worker> | null = null;
-let loaded = false;
-/** Doubles each time that it runs out, so that a slow device can finish a long check. */
-let mostSeconds = FIRST_SECONDS;
+export class NotLoadedError extends Error {}
+
+let worker: Worker | null = null;
+/** Each doubles when it runs out, so that a slow device or network can finish. */
+const mostSeconds = { silence: FIRST_SECONDS, check: FIRST_SECONDS };
 let queue: Promise<unknown> = Promise.resolve();
 
-export function isLoaded(): boolean {
-  return loaded;
-}
-
-/** Rejects with an Error that can be shown to the reader. */
+/** Stores what Python has saved. Rejects with an Error that can be shown to the reader. */
 export function check(job: Job): Promise<Reply> {
-  const turn = queue.then(async () => run(await (worker ??= start()), job));
+  job.progress(worker ? "Checking…" : "Loading Python, and then checking…");
+  const turn = queue.then(async () => run((worker ??= await start(job)), job));
   queue = turn.catch(() => undefined);
   return new Promise((resolve, reject) => {
-    job.signal.addEventListener("abort", () => reject(new Error("Stopped.")));
+    job.signal?.addEventListener("abort", () => reject(new Error("Stopped.")));
     turn.then(resolve, reject);
   });
 }
 
-function start(): Promise<Worker> {
-  const started = new Worker(new URL(`worker.js?${pythonFolder.pathname}`, import.meta.url), {
-    type: "module",
-  });
-  return new Promise((resolve, reject) => {
-    const fail = (why: string): void => {
-      end(started);
-      reject(new Error(`Python could not be loaded (${why}). Check the connection, and reload.`));
-    };
-    started.onerror = () => fail("its worker did not start");
-    started.onmessage = ({ data }: MessageEvent<FromWorker>) => {
-      if (data.kind === "failed") return fail(data.why);
-      loaded = true;
-      resolve(started);
-    };
-  });
+async function start(job: Job): Promise<Worker> {
+  job.signal?.throwIfAborted();
+  const script = new URL(`worker.js?${pythonFolder.pathname}`, import.meta.url);
+  const python = new Worker(script, { type: "module" });
+  const failure = (why: string): Error =>
+    new NotLoadedError(`Python could not be loaded: ${why}. Check the connection, and try again.`);
+  const stalled = (seconds: number): Error => failure(`nothing came for ${seconds} seconds`);
+  await listen(python, job, { limit: "silence", failure, late: stalled });
+  return python;
 }
 
-function run(python: Worker, job: Job): Promise<Reply> {
-  job.signal.throwIfAborted();
-  let timer: ReturnType<typeof setTimeout>;
+async function run(python: Worker, job: Job): Promise<Reply> {
+  job.signal?.throwIfAborted();
+  job.progress("Checking…");
+  const files = filesForPython();
+  python.postMessage({ ...job.question, files });
+  const reply = await listen(python, job, {
+    limit: "check",
+    failure: (why) => new Error(`Python crashed (${why}). Check starts it again.`),
+    late: (seconds) =>
+      new Error(
+        `Stopped after ${seconds} seconds. Is there a loop that never ends? ` +
+          `If your code is only slow, check again: it will get ${2 * seconds} seconds.`,
+      ),
+  });
+  const changed = Object.keys({ ...files, ...reply.files }).filter(
+    (path) => files[path] !== reply.files[path],
+  );
+  folder.write(Object.fromEntries(changed.map((path) => [path, reply.files[path] ?? null])));
+  return reply;
+}
+
+interface Waiting {
+  limit: keyof typeof mostSeconds;
+  failure: (why: string) => Error;
+  late: (seconds: number) => Error;
+}
+
+/** Until the worker is ready, or has replied. Any other ending ends the worker too. */
+function listen(python: Worker, job: Job, { limit, failure, late }: Waiting): Promise<Reply> {
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  const over = new AbortController();
   return new Promise<Reply>((resolve, reject) => {
-    const stop = (why: string): void => {
-      end(python);
-      reject(new Error(why));
+    const stop = (error: Error): void => {
+      python.terminate();
+      python.onmessage = worker = null;
+      reject(error);
     };
-    timer = setTimeout(() => {
-      const cause = `Stopped after ${mostSeconds} seconds. Is there a loop that never ends?`;
-      mostSeconds *= 2;
-      stop(`${cause} If your code is only slow, check again: it will get ${mostSeconds} seconds.`);
-    }, mostSeconds * 1000);
-    job.signal.onabort = () => stop("Stopped.");
+    const restartTimer = (): void => {
+      clearTimeout(timer);
+      timer = setTimeout(() => {
+        stop(late(mostSeconds[limit]));
+        mostSeconds[limit] *= 2;
+      }, mostSeconds[limit] * 1000);
+    };
+    restartTimer();
+    job.signal?.addEventListener("abort", () => stop(new Error("Stopped.")), over);
+    python.onerror = () => stop(failure("its worker failed"));
     python.onmessage = ({ data }: MessageEvent<FromWorker>) => {
-      if (data.kind === "printed") job.printed(data.text);
+      if (data.kind === "loading") {
+        restartTimer();
+        job.progress(`Loading Python, and then checking… ${Math.floor(data.bytes / 1e6)} MB`);
+      }
+      if (data.kind === "ready") resolve({ files: {} });
+      if (data.kind === "printed") job.printed?.(data.text);
       if (data.kind === "reply") resolve(data.reply);
-      if (data.kind === "failed") stop(`Python crashed (${data.why}). Check starts it again.`);
+      if (data.kind === "failed") stop(failure(data.why));
     };
-    python.postMessage(job.request());
   }).finally(() => {
     clearTimeout(timer);
-    job.signal.onabort = null;
+    over.abort();
   });
 }
 
-function end(python: Worker): void {
-  python.terminate();
-  worker = null;
-  loaded = false;
+function filesForPython(): Files {
+  const wanted = Object.entries(folder.files()).filter(([path]) => !/^(page|earlier)\//.test(path));
+  return Object.fromEntries(wanted);
 }

@@ -5,11 +5,14 @@ import { startEnlarging } from "./enlarge";
 import { markContents } from "./progress";
 import { showCurrentPage } from "./sidebar";
 import { startSliders } from "./sliders";
-import { showDays, showTransfer } from "./work";
+import { showTransfer } from "./transfer";
+import { showDays } from "./work";
+import { indentListings } from "./wrapping";
 
 markContents();
 showCurrentPage();
 startEnlarging();
+indentListings();
 all(".knobs").forEach(startSliders);
 all("#work-folder").forEach(showTransfer);
 all("#work-days").forEach(showDays);

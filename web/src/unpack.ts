@@ -3,16 +3,24 @@
 import { unzipSync } from "fflate";
 
 import * as answers from "./answers";
+import { exercises } from "./course";
 import type { Files } from "./protocol";
 
 const MOST_ZIP_BYTES = 50e6; // a folder that has run holds compiled code too, which is skipped
 const MOST_TEXT_BYTES = 2e6;
-const OURS = /(?:^|\/)((?:earlier\/)?day\d\d_\w+\.py|(?:page|outdated)\/day\d\d_\w+\.json)$/;
+const OURS =
+  /(?:^|\/)((?:earlier\/)?day\d\d_\w+\.py|(?:page|outdated|checked)\/day\d\d_\w+\.json)$/;
 /** Folders that macOS and Jupyter fill with copies. */
 const COPIES = /(?:^|\/)(?:__MACOSX|\.ipynb_checkpoints)\//;
 
+export interface Unpacked {
+  files: Files;
+  /** Files that are named as answers are, but for no exercise of this book. */
+  unknown: string[];
+}
+
 /** Throws an Error that names the cause, before anything has changed. */
-export async function unpack(chosen: File[]): Promise<Files> {
+export async function unpack(chosen: File[]): Promise<Unpacked> {
   let room = MOST_TEXT_BYTES;
   const wanted = (name: string, bytes: number): boolean => {
     if (!pathOf(name)) return false;
@@ -25,16 +33,27 @@ export async function unpack(chosen: File[]): Promise<Files> {
       const path = pathOf(name);
       const text = decoded(name, bytes);
       if ((found[path] ?? text) !== text) throw new Error(`It holds two versions of ${path}.`);
-      if (path.startsWith("page/") && !answers.parse(text)) {
-        throw new Error(`${name} is damaged, or comes from a newer version of this book.`);
-      }
       found[path] = text;
     }
   }
-  if (Object.keys(found).length === 0) {
-    throw new Error("It holds no answers. They have names such as day20_MyBlockPool.py.");
+  return sorted(found);
+}
+
+function sorted(files: Files): Unpacked {
+  for (const exercise of exercises.filter((each) => answers.pathOf(each) in files)) {
+    if (!answers.parse(exercise, (path) => files[path] ?? null)) {
+      const path = answers.pathOf(exercise);
+      throw new Error(`${path} is damaged, or comes from a newer version of this book.`);
+    }
   }
-  return found;
+  const known = new Set(exercises.flatMap((each) => [`${each.stem}.py`, answers.pathOf(each)]));
+  const paths = Object.keys(files).filter((path) => /^(page\/)?day/.test(path));
+  const unknown = paths.filter((path) => !known.has(path));
+  if (unknown.length === paths.length) {
+    const others = unknown.length ? ` This book has no exercise for ${unknown.join(", ")}.` : "";
+    throw new Error(`It holds no answers. They have names such as day20_MyBlockPool.py.${others}`);
+  }
+  return { files, unknown };
 }
 
 async function contents(

@@ -1,28 +1,23 @@
-/** The page "Your work": progress by day, and moving `my_kestrel/` out of the browser and in. */
+/** On the page "Your work": progress by day, and whose the engine's parts are. */
 
-import { type Day, days, root } from "./course";
-import { button, make, messageOf } from "./dom";
-import { downloadButton, storageWarning } from "./download";
+import { type Day, days, type Exercise, exercises, root } from "./course";
+import { make, withCode } from "./dom";
 import * as folder from "./folder";
-import { merge } from "./merge";
 import { progressOf } from "./progress";
-import { unpack } from "./unpack";
-
-export function showTransfer(place: HTMLElement): void {
-  const status = make("p", { role: "status" });
-  const choosers = [
-    chooser("Load a zip", { accept: ".zip,.py", multiple: true }, status),
-    chooser("Load a folder", { webkitdirectory: true }, status),
-  ];
-  const buttons = make("div", { className: "buttons" }, downloadButton(), ...choosers.flat());
-  place.replaceChildren(buttons, status, storageWarning());
-}
+import { standingOf } from "./standing";
 
 export function showDays(place: HTMLElement): void {
   const titles = ["Day", "Passed", "State"].map((text) => make("th", { scope: "col" }, text));
   const head = make("thead", {}, make("tr", {}, ...titles));
   const body = make("tbody", {}, ...days.map(row));
-  place.replaceChildren(make("table", { className: "table" }, head, body));
+  const [engine, notes] = [make("p", { id: "work-parts" }), make("ul", { id: "work-notes" })];
+  place.replaceChildren(engine, notes, make("table", { className: "table" }, head, body));
+  folder.watch(() => {
+    const parts = exercises.filter((each) => each.isPart);
+    const yours = parts.filter((each) => standingOf(each).file.state === "passes");
+    engine.textContent = `${yours.length} of the engine's ${parts.length} parts are yours.`;
+    notes.replaceChildren(...days.flatMap((day) => day.exercises.flatMap((x) => note(day, x))));
+  });
 }
 
 function row(day: Day): HTMLElement {
@@ -38,21 +33,17 @@ function row(day: Day): HTMLElement {
   return make("tr", {}, make("td", {}, link), count, state);
 }
 
-function chooser(label: string, kind: Partial<HTMLInputElement>, status: Element): HTMLElement[] {
-  const input = make("input", { ...kind, type: "file", hidden: true });
-  input.onchange = async () => {
-    status.textContent = await load([...(input.files ?? [])]);
-    input.value = ""; // so that the same file can be chosen again
+/** For an exercise that has something to its name, and yet does not count. */
+function note(day: Day, exercise: Exercise): HTMLElement[] {
+  const { passed, label, file } = standingOf(exercise);
+  if (passed || !label) return [];
+  const href = new URL(`${day.page}#exercise-${exercise.name}`, root).href;
+  const more = {
+    none: "",
+    passes: exercise.isPart ? "Your engine runs that one." : "",
+    fails: file.why,
+    unchecked: exercise.onPage ? "" : "Check it in its notebook, and load the folder again.",
   };
-  return [button(label, () => input.click()), input];
-}
-
-async function load(chosen: File[]): Promise<string> {
-  try {
-    const { answers, replaced } = merge(await unpack(chosen));
-    const kept = ` Replaced: ${replaced}. The code that they replaced is in my_kestrel/earlier/.`;
-    return `Answers loaded: ${answers}.${replaced ? kept : ""}`;
-  } catch (error) {
-    return `Nothing was loaded. ${messageOf(error)}`;
-  }
+  const words = withCode(`: ${label}. ${more[file.state]}`);
+  return [make("li", {}, make("a", { href }, exercise.name), ...words)];
 }

@@ -18,9 +18,9 @@ async function start(): Promise<Check> {
   const script = new URL("pyodide.mjs", pythonFolder).href;
   const { loadPyodide } = (await import(script)) as typeof Pyodide;
   const plainFetch = fetch;
-  self.fetch = reportingFailures(plainFetch);
+  self.fetch = reporting(plainFetch);
   const [python, packages] = await Promise.all([
-    loadPyodide({ indexURL: pythonFolder.href }),
+    loadPyodide({ indexURL: pythonFolder.href, stdout: () => undefined }),
     fetch(new URL("packages.zip", pythonFolder)).then((response) => response.arrayBuffer()),
   ]);
   self.fetch = plainFetch;
@@ -33,14 +33,18 @@ from kestrel.course.page.checker import check
 check`) as Check;
 }
 
-/** If Pyodide's own download fails, it only writes to the console, and waits for ever. */
-function reportingFailures(get: typeof fetch): typeof fetch {
+/** Pyodide says nothing of its download's progress. If that fails, it waits for ever. */
+function reporting(get: typeof fetch): typeof fetch {
+  let bytes = 0;
+  const write = (piece: Uint8Array): void => {
+    send({ kind: "loading", bytes: (bytes += piece.length) });
+  };
   return (...request) => {
     const coming = get(...request);
     coming
       .then((response) => {
         if (!response.ok) throw new Error(`a file gave status ${response.status}`);
-        return response.clone().arrayBuffer();
+        return response.clone().body?.pipeTo(new WritableStream({ write }));
       })
       .catch(fail);
     return coming;

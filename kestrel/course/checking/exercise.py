@@ -3,6 +3,7 @@
 import copy
 import importlib
 import pkgutil
+import re
 import reprlib
 import traceback
 from collections import UserDict
@@ -21,6 +22,7 @@ from kestrel.course.display.picture import Picture
 
 State = Literal["passed", "not right", "not yet"]
 COLOURS = {"passed": HIT, "not right": MISS, "not yet": PLAIN}
+MOST_CHARACTERS, MOST_LINES = 3000, 40  # of a verdict
 
 
 class Wrong(Exception):
@@ -35,6 +37,7 @@ class Verdict(Picture):
     """The result of a check: a state, a message, and perhaps a picture."""
 
     def __init__(self, state: State, message: str, picture: Picture | None = None) -> None:
+        message = _shortened(message)
         super().__init__(f"{state.capitalize()}. {message}")
         self.state, self.message, self.picture = state, message, picture
 
@@ -43,12 +46,22 @@ class Verdict(Picture):
 
     def html(self) -> str:
         colour = COLOURS[self.state]
+        words = re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(self.message))
         return (
             f'<div class="verdict" style="border-left:4px solid {colour};background:{colour}1c;'
             'padding:.5em .8em;white-space:pre-wrap;overflow-wrap:anywhere">'
-            f"<b>{self.state.capitalize()}.</b> {escape(self.message)}</div>"
+            f"<b>{self.state.capitalize()}.</b> {words}</div>"
             f"{self.picture.html() if self.picture else ''}"
         )
+
+
+def _shortened(message: str) -> str:
+    """Without its middle, if it is long: the cause is at the start, and the advice at the end."""
+    if len(message) <= MOST_CHARACTERS and message.count("\n") < MOST_LINES:
+        return message
+    start = message[: MOST_CHARACTERS // 2].split("\n")[: MOST_LINES // 2]
+    end = message[-MOST_CHARACTERS // 6 :].split("\n")[-MOST_LINES // 6 :]
+    return "\n".join([*start, "[...]", *end])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,6 +136,15 @@ class Exercises(UserDict[str, Exercise]):
 def exercises_of(day: int) -> Exercises:
     module = importlib.import_module(f"{exercises.__name__}.day{day:02}")
     return Exercises({exercise.name: exercise for exercise in module.EXERCISES})
+
+
+def exercise_named(day: int, name: str) -> Exercise:
+    """ValueError lists the day's exercises, if it has none of this name."""
+    if day not in (days := days_with_exercises()):
+        raise ValueError(f"There is no day {day!r}. They run from 1 to {max(days)}.")
+    if name not in (known := exercises_of(day)):
+        raise ValueError(f"Day {day}'s exercises are {', '.join(known)}; not {name!r}.")
+    return known[name]
 
 
 def days_with_exercises() -> list[int]:

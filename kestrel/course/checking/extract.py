@@ -6,7 +6,7 @@ import inspect
 import linecache
 import symtable
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
@@ -87,8 +87,11 @@ def _only_raises(body: list[ast.stmt]) -> bool:
     return False
 
 
-def standalone(thing: Any, name: str) -> str:
-    """The source of a module in which `name` is `thing`. ValueError says what prevents one."""
+def standalone(thing: Any, name: str, link: Callable[[str], str | None] = lambda _: None) -> str:
+    """The source of a module in which `name` is `thing`. ValueError says what prevents one.
+
+    For a name that another cell defines, or should have, `link` may give code to use instead.
+    """
     if (home := definition(thing)) is None:
         raise ValueError(f"write {name} with a plain `def` or `class`, in a cell without magics")
     future = [n for n in _of(home.cell, ast.ImportFrom) if n.module == "__future__"]
@@ -99,8 +102,12 @@ def standalone(thing: Any, name: str) -> str:
     def include(place: Definition, node: ast.stmt) -> None:
         seen.update(_bound(node))
         for needed in globals_used(place.text(node)):
-            if needed in place.namespace and needed not in seen:
-                seen.add(needed)
+            if needed in seen:
+                continue
+            seen.add(needed)
+            if _is_another_cells(home, needed) and (code := link(needed)):
+                body[code] = None
+            elif needed in place.namespace:
                 supply(place, needed)
         (imports if isinstance(node, IMPORTS) else body)[place.text(node)] = None
 
@@ -125,6 +132,13 @@ def standalone(thing: Any, name: str) -> str:
     include(home, home.node)
     alias = [] if home.node.name == name else [f"{name} = {home.node.name}"]
     return "\n\n\n".join(filter(None, ["\n".join(imports), *body, *alias])) + "\n"
+
+
+def _is_another_cells(home: Definition, name: str) -> bool:
+    if home.namespace.get("__package__") or any(name in _bound(node) for node in home.cell):
+        return False
+    other = definition(home.namespace.get(name))
+    return other.namespace is home.namespace if other else name not in home.namespace
 
 
 def _of(cell: list[ast.stmt], kinds: Any) -> list[Any]:

@@ -49,7 +49,8 @@ class Recorder:
 
     def submit(self, day: int, exercise: Exercise, answer: Any) -> Verdict:
         """Stands behind `today.check`."""
-        return keep(day, exercise, answer, self._judge(exercise, answer))
+        verdict = self._judge(exercise, answer)
+        return verdict.adding(keep(day, exercise, answer, verdict)[1])
 
     def by_name(self, name: str, names: dict[str, Any]) -> None:
         self._judge(self._exercise(name), names.get(name))
@@ -72,7 +73,8 @@ class Recorder:
 
     def _judge(self, exercise: Exercise, answer: Any) -> Verdict:
         def attempt() -> tuple[str, str]:
-            verdict = judged(self.private.applied_to(exercise), answer)
+            day = None if exercise.name in self.questions else day_of_exercise()[exercise.name]
+            verdict = judged(day, self.private.applied_to(exercise), answer)
             return verdict.state, verdict.message
 
         state, message = self._record(exercise.name, attempt)

@@ -69,6 +69,8 @@ class HandIn:
                 self._take(each, self._read(each))
             elif problem := _problem(each.file):
                 self._skip(each, problem)
+            elif answer and each.parts[-2:-1] == ("checked",):
+                pass  # the student's own machine wrote it, so it earns nothing
             elif answer and REPLACED.intersection(each.parts[-2:-1]):
                 self._skip(each, "It is my_kestrel's record of an older answer.")
             elif answer and answer[1] in day_of_exercise():
@@ -170,7 +172,7 @@ def _answer_in(each: Owned) -> str | None:
         return "\n".join(cell.source for cell in read_script(each.file.path))
     try:
         match json.loads(each.file.path.read_bytes()):
-            case {"format": 1, "draft": str() | None as draft}:
+            case {"format": 1 | 2, "draft": str() | None as draft}:
                 return draft
     except (ValueError, RecursionError):
         pass

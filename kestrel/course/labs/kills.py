@@ -21,7 +21,7 @@ def _main(kills: str, *names: str) -> None:
     from kestrel.course.reader.seams import parts_for
     from kestrel.lessons.crashes.soak import soak
 
-    yours = [part for part in saved_parts(names) if not part.replaced_by]
+    yours = [part for part in saved_parts(names)[0] if not part.replaced_by]
     parts = Parts(**parts_for({seam: x for part in yours for seam, x in part.seams.items()}))
     rounds = [asdict(each) for each in soak(int(kills), parts=parts)]
     print(json.dumps({"yours": [part.name for part in yours], "rounds": rounds}))

@@ -1,4 +1,4 @@
-"""Answer the page's one request: check this code for that exercise.
+"""Answer the page's requests: check this code, or check a file that is saved.
 
 The request and the reply are JSON. `web/src/protocol.ts` gives their fields.
 """
@@ -8,13 +8,14 @@ import json
 import re
 import shutil
 import traceback
-from collections.abc import Callable, Sequence
-from contextlib import redirect_stderr, redirect_stdout
+from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from typing import Any
 
 from kestrel.course.checking.exercise import Verdict, exercises_of
 from kestrel.course.page.cells import FILE, Session
 from kestrel.course.reader import saved
-from kestrel.course.reader.submit import submit
+from kestrel.course.reader.submit import judged, keep
 
 MOST_PRINTED = 20_000  # characters
 
@@ -26,7 +27,7 @@ class Printer(io.TextIOBase):
         self.show, self.room = show, MOST_PRINTED
 
     def write(self, text: str) -> int:
-        if self.room >= 0:
+        if text and self.room >= 0:
             cut = "\n[The rest is not shown.]" if len(text) > self.room else ""
             self.show(text[: self.room] + cut)
             self.room -= len(text)
@@ -41,31 +42,42 @@ def check(request: str, show: Callable[[str], object]) -> str:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(text.encode())
     with redirect_stdout(printer := Printer(show)), redirect_stderr(printer):
-        verdict = judge(asked["day"], asked["name"], asked["code"], asked["above"])
+        reply = check_code(asked) if "code" in asked else check_file(asked["day"], asked["name"])
     files = (path for path in folder.rglob("*") if path.is_file())
-    reply = {
-        "state": verdict.state,
-        "message": verdict.message,
-        "picture": verdict.picture._repr_html_() if verdict.picture else "",
-        "files": {path.relative_to(folder).as_posix(): path.read_text("utf-8") for path in files},
-    }
-    return json.dumps(reply)
+    texts = {path.relative_to(folder).as_posix(): path.read_text("utf-8") for path in files}
+    return json.dumps(reply | {"files": texts})
 
 
-def judge(day: int, name: str, code: str, above: Sequence[str]) -> Verdict:
-    session, exercise = Session(), exercises_of(day)[name]
+def check_file(day: int, name: str) -> dict[str, Any]:
+    with suppress(ValueError):  # the outcome goes back as a file, in checked/
+        saved.load_checked(day, exercises_of(day)[name], again=True)
+    return {}
+
+
+def check_code(asked: dict[str, Any]) -> dict[str, Any]:
+    day, name = asked["day"], asked["name"]
+    session, exercise = Session(asked["results"]), exercises_of(day)[name]
     try:
-        session.run(code, above)
-        if name not in session.names:
-            return Verdict("not right", f"Your code has nothing called {name}. Keep that name.")
-        verdict = submit(day, exercise, session.names[name])
+        session.run(asked["code"], asked["above"])
+        if name in session.names:
+            verdict = judged(day, exercise, session.names[name])
+        else:
+            verdict = Verdict("not right", f"Your code has nothing called {name}. Keep that name.")
     except BaseException as error:  # sys.exit() too
         verdict = Verdict("not right", _located(error))
-        verdict = verdict.adding(saved.note_failure(day, name))
     for missing in re.findall(r"NameError: name '(\w+)'", verdict.message):
         if why := session.unmade.get(missing):
             verdict = verdict.adding(f"The code above that makes `{missing}` failed here: {why}.")
-    return verdict
+    counts, note = keep(day, exercise, session.names.get(name), verdict)
+    return {
+        "verdict": {
+            "state": verdict.state,
+            "message": verdict.message,
+            "note": note,
+            "counts": counts,
+        },
+        "picture": verdict.picture._repr_html_() if verdict.picture else "",
+    }
 
 
 def _located(error: BaseException) -> str:

@@ -13,7 +13,7 @@ from numba.extending import is_jitted
 from numpy import ndarray
 
 from kestrel.course.checking.extract import plain
-from kestrel.course.reader.saved import digest
+from kestrel.course.reader import saved
 from kestrel.kernels.cpu import attention as paged
 from kestrel.kernels.cpu.target import helper, kernel, parallel_kernel, row_kernel
 from kestrel.kernels.interface import Batch
@@ -51,7 +51,8 @@ def attention_with(pieces: dict[str, Any]) -> Callable[..., None]:
 def _edition(functions: Iterable[Any]) -> str:
     """A saved file may import the tiles' sizes from our attention, so that is a source too."""
     codes = [plain(function).__code__ for function in (*functions, paged.attend)]
-    return digest(b"".join(c.co_name.encode() + Path(c.co_filename).read_bytes() for c in codes))
+    editions = (code.co_name + saved.edition(Path(code.co_filename)) for code in codes)
+    return saved.digest("".join(editions).encode())
 
 
 def _copy(function: Any, space: dict[str, Any], edition: str) -> Any:

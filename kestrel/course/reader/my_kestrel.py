@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from kestrel.course.reader import saved
-from kestrel.course.reader.parts import Part, saved_parts
+from kestrel.course.reader.parts import Part, require_parts, saved_parts
 from kestrel.course.reader.seams import SHAPE_KV, kernel_set, parts_for, subclass
 
 if TYPE_CHECKING:
@@ -17,7 +17,8 @@ READ_KV = "kernels.attention", "kernels.write_kv"
 def my_engine(*names: str, **options: Any) -> "LLM":
     """An `LLM` on the CPU that runs the parts you have saved: all of them, or those named.
 
-    It prints which parts are whose. `options` are `LLM`'s. Kernels of yours go into the `cpu` set.
+    It prints which parts are whose. A file that has changed since it passed is checked again, and
+    ours stands in if it fails. `options` are `LLM`'s. Kernels of yours go into the `cpu` set.
     """
     from kestrel import LLM
 
@@ -31,20 +32,22 @@ def my_arguments(*names: str, **options: Any) -> tuple[dict[str, Any], str]:
     """All of `LLM`'s arguments for `my_engine`, and the line that says which parts are whose."""
     from kestrel import Parts
 
-    parts = [part for part in saved_parts(names) if not _at(part, ROUTES)]
+    require_parts(names)
+    passing, failing = saved_parts(names)
+    parts = [part for part in passing if not _at(part, ROUTES)]
     idle = {part.name: why for part in parts if (why := _why_idle(part, options))}
     seams = {seam: x for p in parts if p.name not in idle for seam, x in p.seams.items()}
     options.setdefault("device", "cpu")
-    if shaping := [part.path.read_bytes() for part in parts if _at(part, SHAPE_KV)]:
-        options["kernels"] = kernel_set(seams, saved.digest(b"".join(shaping)), options)
+    if shaping := [part.path for part in parts if _at(part, SHAPE_KV)]:
+        options["kernels"] = kernel_set(seams, saved.edition(*shaping), options)
     if "eviction" in seams:
         options.setdefault("eviction", seams["eviction"])
     yours = [part.name for part in parts if part.name not in idle]
-    missing = [name for name in names if name not in yours and name not in idle]
+    missing = [name for name in names if name not in (*yours, *idle, *failing)]
     ours = f" Ours will stand in for {', '.join(missing)}." if missing else ""
     resting = "".join(f" {name} does not run: {why}." for name, why in idle.items())
     said = f"Your parts: {_listed([p for p in parts if p.name in yours])}{ours}{resting}"
-    return options | {"parts": Parts(**parts_for(seams))}, said
+    return options | {"parts": Parts(**parts_for(seams), names=(*yours,))}, said + _refused(failing)
 
 
 def my_server(llm: "LLM", **settings: Any) -> "Server":
@@ -52,9 +55,10 @@ def my_server(llm: "LLM", **settings: Any) -> "Server":
     from kestrel.course.checking.exercise import exercises_of
     from kestrel.serve import Server
 
-    parts = [part for part in saved_parts(exercises_of(30).keys()) if _at(part, ROUTES)]
+    passing, failing = saved_parts(exercises_of(30).keys())
+    parts = [part for part in passing if _at(part, ROUTES)]
     seams = {seam: x for part in parts for seam, x in part.seams.items()}
-    print(f"Your route: {_listed(parts)}")
+    print(f"Your route: {_listed(parts)}{_refused(failing)}")
     seams["api.chat_reply"] = subclass("chat_reply", seams)
     return Server(llm, api=subclass("api", seams), **settings)
 
@@ -63,6 +67,10 @@ def _listed(parts: list[Part]) -> str:
     older = ", ".join(part.name for part in parts if saved.is_outdated(part.path))
     warning = older and f" For {older}, an older answer runs, because your newest failed."
     return f"{', '.join(part.name for part in parts) or 'none yet'}.{warning}"
+
+
+def _refused(failing: dict[str, str]) -> str:
+    return "".join(f"\nOurs stands in for {name}, because {why}" for name, why in failing.items())
 
 
 def _at(part: Part, owners: str | tuple[str, ...]) -> bool:

@@ -2,15 +2,21 @@
 
 from typing import Any
 
-from kestrel.course.checking.exercise import exercises_of
+from kestrel.course.checking.exercise import exercise_named
 from kestrel.course.reader import saved
 
 
 def my_part(day: int, name: str) -> Any:
     """The answer that you have saved for an exercise, or ours until then. It prints which."""
-    if (path := saved.path_of(day, name)).exists():
-        older = " It is an older answer: your newest failed." if saved.is_outdated(path) else ""
-        print(f"Running your {name}.{older}")
-        return saved.load(path, name)
-    print(f"Running Kestrel's {name} (you have not saved yours yet).")
-    return exercises_of(day)[name].solution
+    exercise, path = exercise_named(day, name), saved.path_of(day, name)
+    if not path.exists():
+        print(f"Running Kestrel's {name} (you have not saved yours yet).")
+        return exercise.solution
+    try:
+        answer = saved.load_checked(day, exercise)
+    except saved.FailsCheckError as failure:
+        print(f"Running Kestrel's {name}, because {failure}")
+        return exercise.solution
+    older = " It is an older answer: your newest failed." if saved.is_outdated(path) else ""
+    print(f"Running your {name}.{older}")
+    return answer

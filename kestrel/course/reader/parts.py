@@ -1,5 +1,6 @@
 """The parts of the engine that a reader can write, and which of them they have written."""
 
+import difflib
 import inspect
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -33,23 +34,41 @@ def all_parts() -> Iterator[tuple[int, Exercise]]:
             yield from ((day, each) for each in exercises_of(day).values() if each.fit)
 
 
-def saved_parts(names: Collection[str] = ()) -> list[Part]:
-    """All that are saved, or those named, in the book's order."""
-    parts = []
+def saved_parts(names: Collection[str] = ()) -> tuple[list[Part], dict[str, str]]:
+    """Of all that are saved, or those named: those that pass, in order, and why the rest fail."""
+    parts, failing = [], {}
     for day in days_with_exercises():
         if not any(saved.folder().glob(saved.path_of(day, "*").name)):
             continue
         for name in exercises_of(day):
             wanted = (not names or name in names) and saved.path_of(day, name).exists()
             if wanted and (exercise := exercises_of(day)[name]).fit:
-                parts.append(load_part(day, exercise))
-    return note_replaced(parts)
+                try:
+                    parts.append(load_part(day, exercise))
+                except saved.FailsCheckError as failure:
+                    failing[name] = str(failure)
+    return note_replaced(parts), failing
 
 
-def load_part(day: int, exercise: Exercise) -> Part:
+def require_parts(names: Collection[str]) -> None:
+    """Raise ValueError for the first name that is no part's."""
+    homes = {name: day for day in days_with_exercises() for name in exercises_of(day)}
+    for name in names:
+        if name not in homes:
+            near = difflib.get_close_matches(str(name), homes, 1)
+            advice = f"Did you mean {near[0]!r}?" if near else "`kestrel progress` lists them."
+            raise ValueError(f"There is no part called {name!r}. {advice}")
+        if not exercises_of(homes[name])[name].fit:
+            raise ValueError(
+                f"{name} is an exercise, but no part of the engine. "
+                f'my_part({homes[name]}, "{name}") gives your answer to it.'
+            )
+
+
+def load_part(day: int, exercise: Exercise, check_again: bool = False) -> Part:
     assert exercise.fit
-    answer = saved.load(path := saved.path_of(day, exercise.name), exercise.name)
-    return Part(day, exercise, answer, path, exercise.fit(answer))
+    answer = saved.load_checked(day, exercise, check_again)
+    return Part(day, exercise, answer, saved.path_of(day, exercise.name), exercise.fit(answer))
 
 
 def note_replaced(parts: list[Part]) -> list[Part]:

@@ -48,10 +48,8 @@ def _check(day: int, exercise: Exercise) -> tuple[Standing, Part | None]:
     if not saved.path_of(day, exercise.name).exists():
         return Standing(day, exercise.name, "ours"), None
     try:
-        part = load_part(day, exercise)
+        part = load_part(day, exercise, check_again=True)
     except Exception as error:  # it is the reader's code, so it may raise anything
         return Standing(day, exercise.name, "failing", str(error)), None
-    if (verdict := exercise.judge(part.answer)).state != "passed":
-        return Standing(day, exercise.name, "failing", verdict.message), None
     note = "It is an older answer: your newest failed." if saved.is_outdated(part.path) else ""
     return Standing(day, exercise.name, "yours", note, saved.lines_of_code(part.path)), part

@@ -4,21 +4,29 @@ import ast
 import hashlib
 import json
 import os
+import re
 import runpy
 import sys
 import tempfile
-from contextlib import redirect_stdout, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from io import StringIO
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from kestrel.course.checking.exercise import Exercise
-from kestrel.course.checking.extract import standalone
+from kestrel.course.checking.exercise import Exercise, Verdict
+from kestrel.course.reader.earlier import lifted
+
+USES = re.compile(r"""my_part\(\s*(\d+),\s*["'](\w+)["']""")
 
 # A saved part is no module, so numba files its compiled code under this name. To read that code
 # back in a later process, it must be able to import the name.
 sys.modules.setdefault("<dynamic>", ModuleType("<dynamic>"))
+
+
+class FailsCheckError(ValueError):
+    """A saved file loads, but its answer does not pass."""
 
 
 def folder() -> Path:
@@ -38,48 +46,108 @@ def load(path: Path, name: str) -> Any:
         raise ValueError(f"{path} does not give {name}: {error!r}") from error
 
 
+@contextmanager
+def on_trial(day: int, name: str, source: str) -> Iterator[Any]:
+    """The answer that `source` would give, if it were saved."""
+    with tempfile.TemporaryDirectory() as scratch:
+        (path := Path(scratch, path_of(day, name).name)).write_bytes(source.encode())
+        yield load(path, name)
+
+
 def save(day: int, exercise: Exercise, answer: Any) -> Path:
     """Keep an answer that has passed. What it replaces goes to `earlier/`, edits and all."""
-    source, path = standalone(answer, exercise.name), path_of(day, exercise.name)
-    if path.exists() and path.read_bytes() == source.encode():
-        _note_on(path).unlink(missing_ok=True)
-        return path
-    if exercise.fit:  # the engine will run the file, not the cell, so the file must pass too
-        with tempfile.TemporaryDirectory() as scratch:
-            (trial := Path(scratch, path.name)).write_bytes(source.encode())
-            verdict = exercise.judge(load(trial, exercise.name))
+    source, path = lifted(day, exercise.name, answer).source, path_of(day, exercise.name)
+    is_new = not path.exists() or path.read_bytes() != source.encode()
+    if exercise.fit and (is_new or not has_passed(path)):  # the engine runs the file, not the cell
+        with on_trial(day, exercise.name, source) as trial, redirect_stdout(StringIO()):
+            verdict = exercise.judge(trial)
         if verdict.state != "passed":
             raise ValueError(f"it does not work away from this notebook. {verdict.message}")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.exists():
-        (path.parent / "earlier").mkdir(exist_ok=True)
-        path.replace(path.parent / f"earlier/{path.stem}_{digest(path.read_bytes())}.py")
-    path.write_bytes(source.encode())
-    _note_on(path).unlink(missing_ok=True)
+    if is_new:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists():
+            (path.parent / "earlier").mkdir(exist_ok=True)
+            path.replace(path.parent / f"earlier/{path.stem}_{digest(path.read_bytes())}.py")
+        path.write_bytes(source.encode())
+    record_check(path, Verdict("passed", ""))
+    _note_path("outdated", path).unlink(missing_ok=True)
     return path
+
+
+def load_checked(day: int, exercise: Exercise, again: bool = False) -> Any:
+    """A saved answer. It is checked first, unless these very files have passed before."""
+    path = path_of(day, exercise.name)
+    try:
+        answer = load(path, exercise.name)
+    except ValueError as error:
+        record_check(path, Verdict("not right", str(error.__cause__)))
+        raise
+    if again or not has_passed(path):
+        with redirect_stdout(StringIO()):
+            record_check(path, verdict := exercise.judge(answer))
+        if verdict.state != "passed":
+            raise FailsCheckError(f"{path} does not pass its check. {verdict.message}")
+    return answer
+
+
+def sources(path: Path) -> dict[str, str | None]:
+    """The text of a saved file, and of each that it gets through `my_part`. None if not saved."""
+    found: dict[str, str | None] = {}
+    for each in (todo := [path]):
+        if each.name not in found:
+            text = each.read_text("utf-8-sig", errors="replace") if each.exists() else None
+            found[each.name] = text
+            todo += [path.with_name(path_of(int(d), n).name) for d, n in USES.findall(text or "")]
+    return found
+
+
+def edition(*paths: Path) -> str:
+    """A digest of these files, and of the saved answers that they use."""
+    used = [text or "" for path in paths for text in list(sources(path).values())[1:]]
+    return digest(b"".join([*map(Path.read_bytes, paths), *map(str.encode, used)]))
+
+
+def record_check(path: Path, verdict: Verdict) -> None:
+    passed = verdict.state == "passed"
+    why = "" if passed else verdict.message
+    _write_note("checked", path, files=sources(path), passed=passed, why=why)
+
+
+def has_passed(path: Path) -> bool:
+    note = _read_note("checked", path)
+    return note.get("passed") is True and note.get("files") == sources(path)
 
 
 def note_failure(day: int, name: str) -> str:
     """Record that the saved answer is not the newest. Return a sentence that says so, or ""."""
     if not (path := path_of(day, name)).exists():
         return ""
-    with suppress(OSError):  # a folder that is read-only still gives its answers
-        _note_on(path).parent.mkdir(exist_ok=True)
-        _note_on(path).write_bytes(_note(path))
-    return f"{path} still holds your older answer, which passed."
+    _write_note("outdated", path, saved=digest(path.read_bytes()))
+    return f"{path} still holds your older answer{', which passed' if has_passed(path) else ''}."
 
 
 def is_outdated(path: Path) -> bool:
     """Whether a later answer failed. The note lapses when the file is edited or replaced."""
-    return _note_on(path).exists() and _note_on(path).read_bytes() == _note(path)
+    return _read_note("outdated", path).get("saved") == digest(path.read_bytes())
 
 
-def _note_on(path: Path) -> Path:
-    return path.parent / f"outdated/{path.stem}.json"
+def _note_path(kind: str, path: Path) -> Path:
+    return path.parent / kind / f"{path.stem}.json"
 
 
-def _note(path: Path) -> bytes:
-    return json.dumps({"format": 1, "saved": digest(path.read_bytes())}).encode()
+def _write_note(kind: str, path: Path, **fields: object) -> None:
+    with suppress(OSError):  # a folder that is read-only still gives its answers
+        _note_path(kind, path).parent.mkdir(exist_ok=True)
+        _note_path(kind, path).write_bytes(json.dumps({"format": 1} | fields).encode())
+
+
+def _read_note(kind: str, path: Path) -> dict[str, Any]:
+    """Empty if it is missing, damaged or of another format."""
+    with suppress(OSError, ValueError):
+        match json.loads(_note_path(kind, path).read_bytes()):
+            case {"format": 1} as note:
+                return dict[str, Any](note)
+    return {}
 
 
 def digest(source: bytes) -> str:

@@ -5,10 +5,10 @@ from typing import Any
 
 from IPython.display import Markdown, display
 
-from kestrel.course.checking.exercise import Exercise, Verdict, exercises_of
+from kestrel.course.checking.exercise import Verdict, exercise_named
 from kestrel.course.display.package_map import package_map
-from kestrel.course.display.source import listing
 from kestrel.course.manifest import DAYS
+from kestrel.course.reader.references import answer_text
 from kestrel.course.reader.submit import submit
 
 
@@ -29,13 +29,13 @@ class Today:
 
     def check(self, name: str, answer: Any) -> Verdict:
         """Judge an answer. Code that passes is saved in `my_kestrel/`."""
-        verdict = submit(self.day, self._exercise(name), answer)
+        verdict = submit(self.day, exercise_named(self.day, name), answer)
         wrong = verdict.state == "not right"
         return verdict.adding(f'For a hint, run today.hint("{name}").') if wrong else verdict
 
     def hint(self, name: str) -> Markdown:
         """Each call gives one more."""
-        hints = self._exercise(name).hints
+        hints = exercise_named(self.day, name).hints
         self._hints_given[name] += 1
         given = hints[: self._hints_given[name]]
         lines = [f"**Hint {i} of {len(hints)}.** {hint}" for i, hint in enumerate(given, 1)]
@@ -44,13 +44,4 @@ class Today:
 
     def answer(self, name: str) -> Markdown:
         """Show our solution, and why it is right."""
-        exercise = self._exercise(name)
-        solution = exercise.solution
-        shown = listing(solution) if callable(solution) else f"`{name} = {solution!r}`"
-        return Markdown(f"{shown}\n\n{exercise.explanation}")
-
-    def _exercise(self, name: str) -> Exercise:
-        known = exercises_of(self.day)
-        if name not in known:
-            raise ValueError(f"Day {self.day}'s exercises are {', '.join(known)}; not {name!r}.")
-        return known[name]
+        return Markdown(answer_text(exercise_named(self.day, name)))

@@ -1,0 +1,61 @@
+"""Keep the small values that a chapter's cells compute, so that its page need not run them.
+
+A browser cannot repeat a measurement, and yet a reader's code there may use one.
+"""
+
+import ast
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+from nbformat import NotebookNode
+from nbformat.v4 import new_code_cell
+
+from kestrel.course.checking.needs import statements
+
+RESULTS = "kestrel_results"  # in a cell's metadata: {name: its value, as a Python literal}
+KINDS = int, float, str, list, tuple, dict
+LONGEST = 1000  # characters
+
+
+@contextmanager
+def recording_results(notebook: NotebookNode) -> Iterator[None]:
+    """Run the notebook inside this. Then each cell's metadata has its results."""
+    homes = _computed_names(notebook)
+    ask = f"print(__import__({__name__!r}, fromlist=['']).literals({list(homes)}, globals()))"
+    notebook.cells.append(new_code_cell(ask))
+    yield
+    said = "".join(output.get("text", "") for output in notebook.cells.pop().outputs)
+    for name, literal in json.loads(said).items():
+        homes[name].metadata.setdefault(RESULTS, {})[name] = literal
+
+
+def literals(names: list[str], values: Mapping[str, Any]) -> str:
+    """Runs in the chapter's kernel. As JSON, each of these values that a short literal can give."""
+    found = {}
+    for name in names:
+        with suppress(KeyError, ValueError, SyntaxError), np.printoptions(legacy="1.25"):
+            if isinstance(value := values[name], KINDS) and len(text := repr(value)) < LONGEST:
+                ast.literal_eval(text)
+                found[name] = text
+    return json.dumps(found)
+
+
+def _computed_names(notebook: NotebookNode) -> dict[str, NotebookNode]:
+    """Each name that is bound once, and not to a constant, with the cell that binds it."""
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    every = list(statements([cell.source for cell in cells]))
+    times = Counter(name for each in every for name in each.binds)
+    changed = {name for each in every for name in each.changes}
+    return {
+        name: cells[each.cell]
+        for each in every
+        if not {"exercise", "set-up"} & {*cells[each.cell].metadata.get("tags", [])}
+        and isinstance(each.node, ast.Assign)
+        and (each.binds & changed or any(isinstance(n, ast.Call) for n in ast.walk(each.node)))
+        for name in each.binds
+        if times[name] == 1
+    }

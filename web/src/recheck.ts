@@ -1,0 +1,25 @@
+/** Check the saved files that have not been checked as they are now. */
+
+import { exercises } from "./course";
+import { messageOf } from "./dom";
+import * as python from "./python";
+import { savedFile } from "./standing";
+
+/** Returns what kept a file from being checked, or nothing. */
+export async function recheck(progress: (words: string) => void): Promise<string> {
+  const troubles = [];
+  for (const exercise of exercises) {
+    const { day, name, onPage } = exercise;
+    if (!onPage || savedFile(exercise).state !== "unchecked") continue;
+    try {
+      await python.check({
+        question: { day, name },
+        progress: (words) => progress(`Your saved ${name} has no verdict yet. ${words}`),
+      });
+    } catch (error) {
+      troubles.push(`${name} was not checked. ${messageOf(error)}`);
+      if (error instanceof python.NotLoadedError) break;
+    }
+  }
+  return troubles.join(" ");
+}

@@ -1,0 +1,72 @@
+/** On the page "Your work": move `my_kestrel/` out of the browser, and in. */
+
+import type { Exercise } from "./course";
+import { button, make, messageOf } from "./dom";
+import { downloadButton, storageWarning } from "./download";
+import { merge, Versions } from "./merge";
+import type { Files } from "./protocol";
+import { recheck } from "./recheck";
+import { savedFile } from "./standing";
+import { unpack } from "./unpack";
+
+export function showTransfer(place: HTMLElement): void {
+  const status = make("div", { role: "status" });
+  const choosers = [
+    chooser("Load a zip", { accept: ".zip,.py", multiple: true }, status),
+    chooser("Load a folder", { webkitdirectory: true }, status),
+  ];
+  const buttons = make("div", { className: "buttons" }, downloadButton(), ...choosers.flat());
+  place.replaceChildren(buttons, status, storageWarning());
+  void checkSaved(status).then((trouble) => say(status, trouble));
+}
+
+function chooser(label: string, kind: Partial<HTMLInputElement>, status: Element): HTMLElement[] {
+  const input = make("input", { ...kind, type: "file", hidden: true });
+  input.onchange = () => {
+    const chosen = [...(input.files ?? [])];
+    input.value = ""; // so that the same file can be chosen again
+    unpack(chosen).then(
+      ({ files, unknown }) => load(files, unknown, status),
+      (error: unknown) => say(status, `Nothing was loaded. ${messageOf(error)}`),
+    );
+  };
+  return [button(label, () => input.click()), input];
+}
+
+async function load(files: Files, unknown: string[], status: Element): Promise<void> {
+  const { found, replaced, kept } = merge(files);
+  const trouble = await checkSaved(status);
+  const failing = found.filter((each) => savedFile(each).state === "fails");
+  say(
+    status,
+    `Answers loaded: ${found.length}.`,
+    listed("Newer code replaced yours, which is now in my_kestrel/earlier/", names(replaced)),
+    listed("These fail their checks, so they do not count", names(failing)),
+    listed("Left out, since this book has no such exercise", unknown),
+    trouble,
+    listed("The code here stays, since it may be newer than what you loaded", names(kept)),
+  );
+  if (kept.length === 0) return;
+  const take = async (): Promise<void> => {
+    for (const exercise of kept) new Versions(exercise, files).takeLoaded();
+    const said = "Now using the loaded code. What it replaced is in my_kestrel/earlier/";
+    say(status, listed(said, names(kept)), await checkSaved(status));
+  };
+  status.append(button("Use the loaded code instead", () => void take()));
+}
+
+function checkSaved(status: Element): Promise<string> {
+  return recheck((words) => say(status, words));
+}
+
+function names(some: Exercise[]): string[] {
+  return some.map(({ name }) => name);
+}
+
+function listed(words: string, items: string[]): string {
+  return items.length ? `${words}: ${items.join(", ")}.` : "";
+}
+
+function say(status: Element, ...paragraphs: string[]): void {
+  status.replaceChildren(...paragraphs.filter(Boolean).map((text) => make("p", {}, text)));
+}
