@@ -335,8 +335,8 @@ STARTS = """lines => lines.map(line => {
 
 def test_on_a_phone_an_answer_is_tapped_in_and_nothing_scrolls_sideways(browser, address):
     with visit(browser, address, **PHONE) as page:
-        go(page, 2)
-        exercise = OnPage(page, "lines_touched")
+        go(page, 24)
+        exercise = OnPage(page, "fingerprints")
         exercise.editor.tap()
         exercise.write(exercise.our_answer())
         exercise.button("Check").tap()

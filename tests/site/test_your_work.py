@@ -116,7 +116,7 @@ def test_loading_keeps_what_it_replaces(page, tmp_path):
     found = kept(page, tmp_path)
     assert json.loads(found[DRAFT])["draft"] == found[FILE] == CODE
     earlier = {text for name, text in found.items() if "/earlier/" in name}
-    assert earlier == {"typed here", "typed there", CODE}
+    assert earlier == {"typed here", "typed there", "before the notebook", CODE}
 
 
 def test_an_older_zip_leaves_newer_work_and_a_newer_zip_replaces_older(browser, page, tmp_path):

@@ -41,6 +41,7 @@ export interface Reply {
 
 export type FromWorker =
   | { kind: "loading"; bytes: number }
+  | { kind: "downloaded" }
   | { kind: "ready" }
   | { kind: "printed"; text: string }
   | { kind: "reply"; reply: Reply }

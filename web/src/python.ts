@@ -96,6 +96,7 @@ function listen(python: Worker, job: Job, { limit, failure, late }: Waiting): Pr
         restartTimer();
         job.progress(`Loading Python, and then checking… ${Math.floor(data.bytes / 1e6)} MB`);
       }
+      if (data.kind === "downloaded") clearTimeout(timer); // the rest needs no network
       if (data.kind === "ready") resolve({ files: {} });
       if (data.kind === "printed") job.printed?.(data.text);
       if (data.kind === "reply") resolve(data.reply);

@@ -24,6 +24,7 @@ async function start(): Promise<Check> {
     fetch(new URL("packages.zip", pythonFolder)).then((response) => response.arrayBuffer()),
   ]);
   self.fetch = plainFetch;
+  send({ kind: "downloaded" });
   keepMicroseconds(python);
   python.unpackArchive(packages, "zip", { extractDir: PACKAGES });
   return python.runPython(`
