@@ -31,12 +31,22 @@ class NeverFull(ContiguousCache):
         self.capacity = float("inf")
 
 
-def loop(room=None, restarts=False, uploads=True, guards=True):
+class Appends(ContiguousCache):
+    def __init__(self, layers, *sizes):
+        super().__init__(layers, *sizes)
+        self.lengths = [0] * layers
+
+    def store(self, layer, start, keys, values):
+        self.lengths[layer] += keys.shape[1]
+        return super().store(layer, self.lengths[layer] - keys.shape[1], keys, values)
+
+
+def loop(room=None, restarts=False, uploads=True, limit=None):
     """With no arguments it is right."""
 
     def generate(model, prompt, new_tokens):
         size, k = len(prompt) + new_tokens, model.kernels
-        if guards and size > model.max_len:
+        if size > (limit or model.max_len):
             raise ValueError("too long")
         kv, tokens, done = k.new_kv(model.config.kv_shape(1, size)), list(prompt), 0
         for _ in range(new_tokens):
@@ -62,7 +72,9 @@ MISTAKES = {
         (loop(room=99), "`model.max_tokens` is 4"),
         (loop(restarts=True), "at its own position"),
         (loop(uploads=False), "model.kernels.upload"),
-        (loop(guards=False), "Raise ValueError"),
+        (loop(room=4), "it took 10 steps, and can do it in 9"),
+        (loop(limit=8192), "Raise ValueError"),
+        (loop(limit=32), "`model.max_len` is 8"),
         (lambda *arguments: list(loop()(*arguments)), "Use `yield`"),
         (lambda *arguments: iter(list(loop()(*arguments))), "before it yielded"),
         (lambda model, prompt, count: iter([0] * count), "the loop with no cache gives"),
@@ -72,6 +84,7 @@ MISTAKES = {
         (OneLayer, "room of its own"),
         (ReturnsAll, "of shape [3, 2, 4]"),
         (NeverFull, "the token was lost"),
+        (Appends, "start=4) of 2 token(s), the keys of positions 0 to 5"),
     ],
     "kv_mebibytes": [(4096, "Queries are not kept"), (512, "a key and a value")],
     "batch_limit": [

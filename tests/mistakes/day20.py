@@ -69,6 +69,11 @@ def always_copies(table, index, memory):
     table.pool.release(old)
 
 
+def only_of_two(table, index, memory):
+    if table.pool.ref_count[table.blocks[index]] == 2:
+        make_private(table, index, memory)
+
+
 MISTAKES = {
     "MyBlockPool": [
         (OneTooMany, "exactly full"),
@@ -84,6 +89,8 @@ MISTAKES = {
     "make_private": [
         (leaks, "release it once"),
         (always_copies, "needed no copy"),
+        (only_of_two, "3 tables shared"),
+        (lambda table, index, memory: make_private(table, index, memory[:, :, :1]), "Copy all"),
         (lambda table, index, memory: make_private(table, index, memory.clone()), "Copy all"),
     ],
 }

@@ -9,13 +9,13 @@ from kestrel.kernels.cpu.memory import add_outer, load, put, store
 from kestrel.kernels.interface import make_batch, pad_tables, span_slots
 
 
-def attender(scale=True, whole=False, lookup=True, shrink=True, shift=True):
+def attender(root=None, whole=False, lookup=True, shrink=True, shift=True, first_top=-np.inf):
     def paged_attention(query, keys, values, table, length):
         _, size, dim = keys.shape
-        top, total, mixed = -np.inf, 0.0, np.zeros(dim)
+        top, total, mixed = first_top, 0.0, np.zeros(dim)
         for index, start in enumerate(range(0, length, size)):
             block, count = table[index] if lookup else index, size if whole else length - start
-            scores = keys[block, :count] @ query / (dim**0.5 if scale else 1)
+            scores = keys[block, :count] @ query / (root or dim**0.5)
             new_top = max(top, scores.max()) if shift else 0
             weights, factor = np.exp(scores - new_top), np.exp(top - new_top)
             top, total = new_top, total * factor + weights.sum()
@@ -138,7 +138,9 @@ MISTAKES = {
         (mixer(backwards_in_a_block=True), "last bits change"),
     ],
     "paged_attention": [
-        (attender(scale=False), "square root"),
+        (attender(root=1), "square root"),
+        (attender(root=2), "`dim` from `keys.shape`"),
+        (attender(first_top=0.0), "Start `top` at -inf"),
         (attender(whole=True), "Stop at `length`"),
         (attender(lookup=False), "need not be block 0"),
         (attender(shrink=False), "shrink both"),
@@ -151,5 +153,6 @@ MISTAKES = {
     "window_blocks": [
         (lambda table, p, w, size: table[max(0, p - w) // size : p // size + 1], "ends with"),
         (lambda table, p, w, size: table[(p - w + 1) // size : p // size + 1], "before position 0"),
+        (lambda table, p, w, size: table[max(0, p - w + 1) // 4 : p // 4 + 1], "their blocks"),
     ],
 }

@@ -1,7 +1,7 @@
 import json
 
 from kestrel.cache.eviction import LRU
-from kestrel.course.exercises.day30 import read_events
+from kestrel.course.exercises.day30 import read_events, server_options
 from kestrel.course.labs.rush_hour import MOST_PASSED
 from kestrel.serve.app import Api
 from kestrel.serve.replies import ChatReply
@@ -46,6 +46,14 @@ async def any_model(api, http, body, shape):
     return await Api.answer(api, http, body, shape)
 
 
+async def always_chat(api, http, body, shape):
+    return await Api.answer(api, http, body, ChatReply)
+
+
+async def watches_the_body(api, http, body, shape):
+    return await Api.answer(api, body, body, shape)
+
+
 def picking(pick):
     return type("Picker", (LRU,), {"pick": staticmethod(pick)})
 
@@ -71,12 +79,18 @@ MISTAKES = {
         (never_done, "[DONE]"),
         (python_for_json, "not JSON"),
     ],
-    "chat_route": [(unwatched, "api.watch"), (any_model, "another model")],
+    "chat_route": [
+        (unwatched, "api.watch"),
+        (any_model, "another model"),
+        (always_chat, "another `shape`"),
+        (watches_the_body, "takes `http`"),
+    ],
     "Dispatcher": [(picking(lambda queue: 0), "no medal"), (picking(most_cached), "been passed")],
     "server_options": [
         (options(lambda users, shared, longest: users * -(-longest // 16)), "stored once"),
         (options(lambda users, shared, n: (shared + users * (n - shared)) // 16), "partial block"),
         (lambda *_: {"num_blocks": 2}, "outlive a restart"),
+        (lambda *crowd: server_options(*crowd[:3], "kv"), "Give it `folder`"),
     ],
     "chance_of_a_slow_call": [(0.3, "counts twice"), (0.74, "every call is quick")],
     "read_events": [

@@ -42,11 +42,13 @@ MISTAKES = {
         (quantiser("one step"), "a step of its own"),
         (quantiser("zeros"), "A group of zeros"),
         (quantiser("floats"), "np.int8"),
+        (lambda w, bits, group: quantiser(None)(w, 4 if bits == 4 else 8, group), "on `bits`"),
     ],
     "outlier_columns": [
         (outliers(size=np.positive), "negative"),
         (outliers(peak=np.mean), "One row is enough"),
         (outliers(middle=np.mean), "median"),
+        (lambda x, times: outliers()(x, 10), "`times` times"),
     ],
     "code_product": [
         (product("adds"), "holds junk"),

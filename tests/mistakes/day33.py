@@ -13,7 +13,7 @@ def lookup(slip):
         found = []
         for end in range(len(tokens) - 1):
             length, most = 0, len(tokens) if slip == "wraps" else end + 1
-            most = min(most, 4) if slip == "four" else most
+            most = min(most, {"four": 4, "eight": 8}.get(slip, most))
             while length < most and tokens[end - length] == tokens[-1 - length]:
                 length += 1
             if length > (slip != "short"):
@@ -50,12 +50,15 @@ MISTAKES = {
         (speed_up("independent"), "only if the first is right"),
         (speed_up("own row"), "one of its own"),
         (speed_up("once"), "on every guess"),
+        (lambda rate, n, ridge, time: speed_up(None)(rate, n, 4, time), "divided by `ridge`"),
     ],
     "look_up": [
         (lookup("many"), "should give"),
         (lookup("one token"), "A longer match"),
         (lookup("short"), "one token does not count"),
         (lookup("four"), "can be long"),
+        (lookup("eight"), "as far as 16"),
+        (lambda tokens, count: list(lookup(None)(bytes(tokens), count)), "range(0, 256)"),
         (lookup("two"), "should give [7, 1, 2]"),
         (lookup("first"), "take the later"),
         (lookup("wraps"), "past the first token"),

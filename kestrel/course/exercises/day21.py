@@ -27,9 +27,10 @@ def _check_add_block(function: Any) -> str:
         (4.0, 1.5, [3, 6], [1, 2], "No new score beats `top`, so it stays."),
         (1.0, 1.5, [3, 6], [0, 3], "When `top` rises, shrink both `total` and `mixed`."),
         (900.0, 1.5, [3, 6], [901, 899], "Subtract `top` before the exponential."),
+        (-5.0, 2.5, [1, 4, 2], [-7, -3], "`top` may be negative, and a value may have any length."),
     ]
     for top, total, mixed, scores, why in cases:
-        values = np.arange(1.0, 1 + 2 * len(scores)).reshape(-1, 2)
+        values = np.arange(1.0, 1 + len(mixed) * len(scores)).reshape(-1, len(mixed))
         right = add_block(top, total, np.array(mixed, float), np.array(scores, float), values)
         with np.errstate(all="ignore"):
             arrays = np.array(mixed, float), np.array(scores, float), values.copy()
@@ -55,13 +56,20 @@ def window_blocks(table: Sequence[int], position: int, window: int, size: int) -
 def _check_window(function: Any) -> str:
     table = [7, 2, 9, 4, 0]
     lessons = {
-        "The window ends with the block that holds `position`.": [(2, 1), (4, 1), (3, 2)],
-        "The window includes `position`, so it starts at position - window + 1.": [(7, 4), (8, 2)],
-        "A window cannot start before position 0.": [(1, 3), (5, 99)],
-        "Find the first and last positions, and then their blocks.": [*product(range(20), (3, 8))],
+        "The window ends with the block that holds `position`.": [(2, 1, 4), (4, 1, 4), (3, 2, 4)],
+        "The window includes `position`, so it starts at position - window + 1.": [
+            (7, 4, 4),
+            (8, 2, 4),
+        ],
+        "A window cannot start before position 0.": [(1, 3, 4), (5, 99, 4)],
+        "Find the first and last positions, and then their blocks.": [
+            *product(range(5), (1, 3), [1]),
+            *product(range(15), (2, 8), [3]),
+            *product(range(15, 80, 16), (16, 17), [16]),
+        ],
     }
     count = sum(
-        agrees(function, window_blocks, [(table, *case, 4) for case in cases], hint)
+        agrees(function, window_blocks, [(table, *case) for case in cases], hint)
         for hint, cases in lessons.items()
     )
     return f"It is right for {count} windows."

@@ -37,6 +37,8 @@ def _check_pad(function: Any) -> str:
                 )
             if (list(span.token_ids), span.start) != ([0], 0):
                 raise Wrong(f"{said} the padding is {span}. Make it token 0, at position 0.")
+            if not span.wants_logits:
+                raise Wrong(f"{said} the padding wants no logits. In a graph, every row has them.")
     unfit = {
         "a span of 3 tokens, whose shapes no graph has": [Span([1, 2, 3], 0, [7], True)],
         "a span of 2 tokens, whose shapes no graph has": [Span([1, 2], 4, [7], True)],
@@ -66,11 +68,12 @@ def best_graph_sizes(steps: dict[int, int], count: int) -> list[int]:
 
 def _check_sizes(function: Any) -> str:
     random = np.random.default_rng(0)
-    cases = [({3: 5}, 1), ({1: 9, 4: 1}, 1), ({1: 1, 2: 9, 4: 1}, 2), ({1: 5, 7: 9, 8: 6}, 2)]
+    cases = [({3: 5}, 1), ({1: 9, 4: 1}, 1), ({4: 1, 1: 9}, 1), ({3: 5}, 2), ({2: 1, 5: 3}, 4)]
+    cases += [({1: 1, 2: 9, 4: 1}, 2), ({1: 5, 7: 9, 8: 6}, 2), ({9: 2, 2: 7, 12: 1, 5: 4}, 3)]
     cases += [(dict(enumerate(random.integers(1, 99, 12).tolist(), 1)), n) for n in (2, 3, 4)]
     for steps, count in cases:
         sizes = attempt(function, dict(steps), count)
-        said = f"For {brief(steps)} and {count} graph{'s' * (count > 1)}, it gave {brief(sizes)}"
+        said = f"For {steps} and {count} graph{'s' * (count > 1)}, it gave {brief(sizes)}"
         if not isinstance(sizes, list | tuple) or not 0 < len(sizes) <= count:
             raise Wrong(f"{said}. Return a list of at most {count} sizes.")
         if max(sizes) < max(steps):
@@ -114,7 +117,7 @@ EXERCISES = [
         check=_check_sizes,
         hints=(
             "The largest batch needs a graph, and a size that never occurs is never the best.",
-            "There are few enough choices to try them all, with `itertools.combinations`.",
+            "There are few enough choices to try them all: `from itertools import combinations`.",
         ),
     ),
 ]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import cycle, islice
 from typing import Any
 
 from kestrel.base.rounding import cdiv
@@ -19,8 +19,8 @@ from kestrel.course.exercises.capstone import CAPSTONE
 from kestrel.course.exercises.streaming import check_events, check_words
 from kestrel.serve.replies import ChatReply
 
-FOLDER = "kv"
-CROWDS = [(1, 0, 32), (1, 0, 33), (2, 0, 32), (2, 16, 32), (2, 20, 40), (6, 100, 250), (70, 48, 64)]
+FOLDERS = "kv", "chats"
+CROWDS = [(1, 0, 32), (1, 0, 33), (2, 0, 32), (2, 16, 32), (2, 31, 40), (6, 100, 250), (70, 48, 64)]
 
 
 def server_options(users: int, shared: int, longest: int, folder: str) -> dict[str, Any]:
@@ -47,15 +47,15 @@ def _blocks_in_use(users: int, shared: int, longest: int) -> int:
 
 
 def _check_options(function: Any) -> str:
-    for users, shared, longest in CROWDS:
-        options = attempt(function, users, shared, longest, FOLDER)
-        said = f"{call_text(function, (users, shared, longest, FOLDER))} gave {brief(options)}."
+    for (users, shared, longest), folder in zip(CROWDS, cycle(FOLDERS)):
+        options = attempt(function, users, shared, longest, folder)
+        said = f"{call_text(function, (users, shared, longest, folder))} gave {brief(options)}."
         if not isinstance(options, dict) or not isinstance(options.get("num_blocks"), int):
             raise Wrong(f"{said} Return a dictionary, with a whole number as num_blocks.")
         if extra := options.keys() - {"num_blocks", "max_num_seqs", "cache_dir"}:
             raise Wrong(f"{said} Leave {min(extra)} at its default.")
-        if options.get("cache_dir") != FOLDER:
-            raise Wrong(f"{said} Which option lets blocks outlive a restart?")
+        if options.get("cache_dir") != folder:
+            raise Wrong(f"{said} Which option lets blocks outlive a restart? Give it `folder`.")
         if options.get("max_num_seqs", 64) < users:
             raise Wrong(f"{said} max_num_seqs, 64 by default, must admit all {users} users.")
         needed = _blocks_in_use(users, shared, longest)
@@ -89,6 +89,7 @@ def _check_events(function: Any) -> str:
         ([stream], "One piece may hold several events."),
         ([stream[:9], stream[9:]], "Keep what follows the last blank line for the next piece."),
         ([bytes([byte]) for byte in stream], "A piece may end anywhere at all."),
+        ([stream, events[0]], "[DONE] ends the stream, whatever comes after it."),
     ]:
         if (found := attempt(everything, pieces)) != objects:
             raise Wrong(f"For {brief(pieces)} it gave {brief(found)}, not {objects}. {hint}")

@@ -53,8 +53,9 @@ def _largest_operand(function: Any, units: int, size: int) -> int:
 
 def _check_share(function: Any) -> Any:
     random = np.random.default_rng(0)
-    for units, size in [(2, 1), (2, 2), (6, 3), (3, 2), (11, 3)]:
-        shapes = (2, 4), (units, 4), (units, 4), (4, units)
+    cases = [(2, 1, 2, 4), (2, 2, 2, 4), (6, 3, 1, 5), (3, 2, 2, 4), (11, 4, 3, 7)]
+    for units, size, tokens, hidden in cases:
+        shapes = (tokens, hidden), (units, hidden), (units, hidden), (hidden, units)
         x, gate, up, down = arrays = [random.normal(size=shape) for shape in shapes]
         if not np.allclose(sum(_terms(function, arrays, size)), mlp_share(x, gate, up, down, 0, 1)):
             cause = "Do `gate`, `up` and `down` all use the same units, and is each used once?"

@@ -15,6 +15,7 @@ TO_QUANTISE: list[tuple[Any, int, int, str]] = [
     ([[7, 1, 70, 10]], 4, 2, "Each group has a step of its own."),
     ([[7, 1], [70, 10]], 4, 2, "No group reaches over two rows."),
     ([[0, 0, 7, 1]], 4, 2, "A group of zeros has codes of 0. Do not divide by a step of 0."),
+    ([[3, -1, 0, 6, 4, -2]], 3, 3, "The largest code depends on `bits`. With 3 bits it is 3."),
     (RANDOM.normal(size=(3, 64)), 8, 32, "With 8 bits the largest code is 127."),
 ]
 
@@ -59,14 +60,17 @@ def outlier_columns(x: np.ndarray, times: float) -> list[int]:
 
 
 def _check_outliers(function: Any) -> str:
-    lessons = {
-        "Compare each column's largest size with the median of those.": [[1, 50, 1, 2, 1]],
-        "An outlier may be negative.": [[1, 1, -50, 2, 1]],
-        "One row is enough to make its column an outlier.": [[1, 1, 1, 1, 50], *[[1] * 5] * 19],
-        "Use the median. One huge column would drag a mean up with it.": [[1, 9000, 1, 30, 1]],
-    }
-    for hint, rows in lessons.items():
-        agrees(function, outlier_columns, [(np.array(rows, np.float32), 10)], hint)
+    lessons: list[tuple[list[list[int]], float, str]] = [
+        ([[1, 50, 1, 2, 1]], 10, "Compare each column's largest size with the median of those."),
+        ([[1, 1, -50, 2, 1]], 10, "An outlier may be negative."),
+        ([[1, 1, 1, 1, 50], *[[1] * 5] * 19], 10, "One row is enough to make an outlier."),
+        ([[1, 9000, 1, 30, 1]], 10, "Use the median. One huge column would drag a mean up."),
+        ([[4, 11, 3]], 2.5, "The limit is `times` times the median peak."),
+        ([[2, 6, 2, 7, 2, 1, 2]], 3, "A peak that only equals the limit is not an outlier."),
+        ([[2, 30, 1], [1, 3, 2]], 20, "There may be no outlier at all."),
+    ]
+    for rows, times, hint in lessons:
+        agrees(function, outlier_columns, [(np.array(rows, np.float32), times)], hint)
     return "It finds outliers of either sign, in any row, and a huge one does not hide the others."
 
 

@@ -21,7 +21,8 @@ def _check_speed_up(function: Any) -> str:
         (1.0, 3, 4, 0.0, "If every guess is right, the step makes one more token than that."),
         (0.5, 2, 4, 0.0, "The second guess counts only if the first is right too."),
         (1.0, 7, 4, 0.0, "The step has a row for each guess, and one of its own."),
-        (0.8, 3, 4, 0.1, "The proposer spends `guess_time` on every guess, right or wrong."),
+        (1.0, 4, 2.5, 0.0, "Past the ridge, a step's time is its rows divided by `ridge`."),
+        (0.8, 3, 6, 0.1, "The proposer spends `guess_time` on every guess, right or wrong."),
     ]:
         found, right = attempt(function, *case), guess_speed_up(*case)  # type: ignore[arg-type]
         if not isinstance(found, int | float) or not abs(found - right) < 1e-6:
@@ -42,12 +43,20 @@ TO_LOOK_UP = [
     ([2, 7, 2, 2], 1, 0, [], "A match cannot reach back past the first token."),
     ([*range(6), 7, *range(1, 6), 8, *range(6)], 3, 3, [7, 1, 2], "A match can be long."),
     ([5, 5, 5], 1, 1, [5], "A match may overlap the end of the text."),
+    (
+        [*range(16), 20, *range(1, 16), 21, *range(16)],
+        8,
+        8,
+        [20, *range(1, 8)],
+        "Look back as far as 16 tokens. Here a match of 16 comes before one of 15.",
+    ),
 ]
 
 
 def _check_look_up(function: Any) -> str:
     dice = random.Random(0)
-    texts = [dice.choices(range(3), k=length) for length in range(2, 16) for _ in range(3)]
+    vocabularies = [0, 1, 2], [1, 11, 111], [7, 263, 70_000]
+    texts = [dice.choices(ids, k=length) for length in range(2, 16) for ids in vocabularies]
     why = "Find the longest match, and of those the latest."
     for tokens, count, least, most, lesson in [
         *TO_LOOK_UP,

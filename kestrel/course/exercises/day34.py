@@ -26,6 +26,8 @@ def _check_fetch(function: Any) -> str:
         (64, 0, 8000, 0.5, 2, "One trip carries `per_trip` blocks."),
         (80, 0, 8000, 0.5, 2, "A trip that is not full costs as much latency as one that is."),
         (47, 1000, 8000, 0.5, 2, "Only whole blocks are stored, so only they are fetched."),
+        (15, 1000, 8000, 0.5, 2, "With no whole block, there is no trip."),
+        (160, 300, 5000, 0.25, 3, "Use all five arguments."),
     ]:
         found, right = attempt(function, *case), fetch_seconds(*case)  # type: ignore[arg-type]
         if not isinstance(found, int | float) or not abs(found - right) < 1e-9:
@@ -45,8 +47,9 @@ def _chats() -> Trace:
 
 def _check_route(function: Any) -> str:
     def route(matches: list[int], loads: list[float]) -> int:
-        if (chosen := function(matches, loads)) not in range(REPLICAS):
-            raise Wrong(f"It gave {brief(chosen)}. Return a number from 0 to {REPLICAS - 1}.")
+        last = len(matches) - 1
+        if (chosen := function(matches, loads)) not in range(last + 1):
+            raise Wrong(f"It gave {brief(chosen)}. Return a number from 0 to {last}.")
         return int(chosen)
 
     attempt(function, [0] * REPLICAS, [0.0] * REPLICAS)
@@ -65,6 +68,14 @@ def _check_route(function: Any) -> str:
             f"{said} The hit ratio must reach {LEAST_HITS}. A long match is worth going to a "
             "somewhat busier replica."
         )
+    for replicas in (2, 12):
+        try:
+            simulate(_chats()[:30], replicas, CAPACITY, route)
+        except (Wrong, IndexError) as error:
+            raise Wrong(
+                f"It works for {REPLICAS} replicas, but not for {replicas}. "
+                f"There are `len(matches)` of them. ({error})"
+            ) from None
     return said
 
 

@@ -116,8 +116,10 @@ EXERCISES = [
         check=_check_attention,
         ours=(attention, attention_weights),
         hints=(
-            "`queries @ keys.mT` is [heads, tokens, tokens]: a row for each query.",
-            "With `p = torch.arange(tokens)`, `p > p[:, None]` is True above the diagonal.",
+            "The scores come from `queries @ keys.mT`, which is [heads, tokens, tokens]: a row for "
+            "each query.",
+            "With `p = torch.arange(queries.shape[1])`, `future = p > p[:, None]` is True above "
+            "the diagonal.",
             "`scores.masked_fill(future, -torch.inf).softmax(dim=-1)` gives the weights.",
         ),
     ),

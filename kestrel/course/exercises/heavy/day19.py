@@ -10,17 +10,34 @@ from kestrel.course.exercises.heavy.generate_checks import check_generate_cached
 from kestrel.lessons.decoding.cached import generate_cached
 from kestrel.lessons.decoding.contiguous import ContiguousCache
 
-LAYERS, KV_HEADS, CAPACITY, HEAD_DIM = 2, 3, 8, 4
+CACHES = [  # (layers, KV heads, capacity, head_dim), and the (start, end) of each store
+    ((2, 3, 8, 4), [(0, 2), (2, 3), (3, 4), (4, 7), (7, 8)]),
+    ((3, 2, 11, 5), [(0, 9), (4, 6), (6, 10)]),
+]
 
 
 def _check_cache(make: Any) -> str:
-    cache = attempt(make, LAYERS, KV_HEADS, CAPACITY, HEAD_DIM)
-    everything = random_tensor(LAYERS, 2, KV_HEADS, CAPACITY, HEAD_DIM)
+    for sizes, stretches in CACHES:
+        cache, (_, kv_heads, capacity, head_dim) = attempt(make, *sizes), sizes
+        try:
+            _check_stores(cache, sizes, stretches)
+        except Wrong as wrong:
+            raise Wrong(f"With (layers, kv_heads, capacity, head_dim) = {sizes}: {wrong}") from None
+        start = stretches[-1][1]
+        _check_full(cache, start, random_tensor(2, kv_heads, capacity + 1 - start, head_dim))
+    return "It keeps each layer's KV in place, and knows when it is full."
+
+
+def _check_stores(cache: Any, sizes: tuple[int, ...], stretches: list[tuple[int, int]]) -> None:
+    layers, *shape = sizes
+    everything = torch.empty(layers, 2, *shape)
     kept: dict[tuple[int, str], torch.Tensor] = {}  # so that no address is handed out twice
-    for start, end in [(0, 2), (2, 3), (3, 4), (4, 7), (7, 8)]:
-        for layer in range(LAYERS):
+    for start, end in stretches:
+        new = everything[:, :, :, start:end]
+        new.copy_(random_tensor(*new.shape, seed=start))
+        for layer in range(layers):
             call = f"After store(layer={layer}, start={start}) of {end - start} token(s)"
-            pair = attempt(cache.store, layer, start, *everything[layer, :, :, start:end].clone())
+            pair = attempt(cache.store, layer, start, *new[layer].clone())
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 raise Wrong(f"{call}, it gave {brief(pair)}. Return the keys and the values.")
             for name, found, right in zip(("keys", "values"), pair, everything[layer], strict=True):
@@ -37,17 +54,13 @@ def _check_cache(make: Any) -> str:
                         f"{what} are right, but they have moved: every step would copy the whole "
                         "cache. Make the room once, and return slices of it."
                     )
-    _check_full(cache, CAPACITY, 1)
-    small = attempt(make, LAYERS, KV_HEADS, 3, HEAD_DIM)
-    attempt(small.store, 0, 0, *everything[0, :, :, :2].clone())
-    _check_full(small, 2, 2)
-    return "It keeps each layer's KV in place, and knows when it is full."
 
 
-def _check_full(cache: Any, start: int, count: int) -> None:
+def _check_full(cache: Any, start: int, kv: torch.Tensor) -> None:
+    count = kv.shape[2]
     case = f"A cache of {start + count - 1} tokens was given {count} from position {start}"
     try:
-        cache.store(0, start, *random_tensor(2, KV_HEADS, count, HEAD_DIM))
+        cache.store(0, start, *kv)
     except ValueError:
         return
     except (RuntimeError, IndexError) as error:

@@ -17,17 +17,19 @@ from kestrel.course.reader.compiled import row_kernel_of
 from kestrel.kernels.cpu import attention as paged
 from kestrel.kernels.interface import Batch
 
-# Length, block size, whether the blocks are shuffled, the size of the query, and the likely cause.
+# Length, block size, whether the blocks are shuffled, the query's size, dim, and the likely cause.
 CASES = [
-    (1, 1, False, 1, "With one position, the answer is its value. Did you divide by `total`?"),
-    (2, 2, False, 0, "With equal scores, the answer is the mean of the values."),
-    (2, 2, False, 1, "A score is the dot product divided by the square root of `dim`."),
-    (3, 4, False, 1, "Stop at `length`. The rest of the last block may hold anything, even NaN."),
-    (2, 2, True, 1, "The first block is `table[0]`, which need not be block 0."),
-    (12, 2, True, 1, "When `top` rises, shrink both `total` and `mixed`."),
-    (7, 3, True, 1, "Only the last block is partly full."),
-    (9, 4, True, 3000, "These scores are large. Subtract `top` before the exponential."),
-    (37, 16, True, 1, "Take the block size from `keys.shape`."),
+    (1, 1, False, 1, 4, "With one position, the answer is its value. Did you divide by `total`?"),
+    (2, 2, False, 0, 4, "With equal scores, the answer is the mean of the values."),
+    (2, 2, False, 1, 4, "A score is the dot product divided by the square root of `dim`."),
+    (3, 4, False, 1, 4, "Stop at `length`. The rest of the block may hold anything, even NaN."),
+    (2, 2, True, 1, 4, "The first block is `table[0]`, which need not be block 0."),
+    (12, 2, True, 1, 4, "When `top` rises, shrink both `total` and `mixed`."),
+    (7, 3, True, 1, 4, "Only the last block is partly full."),
+    (9, 4, True, 3000, 4, "These scores are large. Subtract `top` before the exponential."),
+    (1, 1, False, 30_000, 4, "A score may be far from 0, on either side. Start `top` at -inf."),
+    (1, 1, False, -30_000, 4, "A score may be far from 0, on either side. Start `top` at -inf."),
+    (37, 16, True, 1, 7, "Take the block size and `dim` from `keys.shape`."),
 ]
 
 
@@ -53,7 +55,7 @@ def paged_attention(
     return mixed
 
 
-def _problem(length: int, size: int, shuffled: bool, scale: float, dim: int = 4) -> tuple[Any, Any]:
+def _problem(length: int, size: int, shuffled: bool, scale: float, dim: int) -> tuple[Any, Any]:
     """Arguments in which every slot but the sequence's own is NaN, and dense attention's answer."""
     random, blocks = np.random.default_rng(length), cdiv(length, size)
     query = scale * random.standard_normal(dim, np.float32)
@@ -79,10 +81,10 @@ def _why_nan(function: Any, arguments: tuple[Any, ...]) -> str:
 
 def _check_attention(function: Any) -> str:
     # As plain Python first, where a wrong index is an error and not a read of someone's memory.
-    for version, (length, size, shuffled, scale, why) in product(
+    for version, (length, size, shuffled, scale, dim, why) in product(
         (plain(function), function), CASES
     ):
-        arguments, right = _problem(length, size, shuffled, scale)
+        arguments, right = _problem(length, size, shuffled, scale, dim)
         case = f"For length {length}, in blocks of {size}, with table {arguments[3][:-1].tolist()}"
         found = run(case, version, *arguments)
         if np.shape(found) != right.shape:
@@ -139,7 +141,7 @@ EXERCISES = [
         check=_check_attention,
         fit=_fit_attention,
         hints=(
-            "Position `p` is at `keys[table[p // size], p % size]`, with `size = keys.shape[1]`.",
+            "With `_, size, dim = keys.shape`, position `p` is `keys[table[p // size], p % size]`.",
             "Start with `top = -np.inf`, `total = 0.0` and `mixed = np.zeros(dim)`. It is simplest "
             "to take one position at a time.",
             "With `new_top = max(top, score)`, multiply `total` and `mixed` by "
@@ -152,8 +154,8 @@ EXERCISES = [
         check=check_write_kv,
         fit=lambda function: {"kernels.write_kv": row_kernel_of(function)},
         hints=(
-            "Find where the block of keys begins, and where the block of values begins. The "
-            "second is `kv_heads * blocks` blocks after the first.",
+            "Start with `_, kv_heads, blocks, size, dim = cache.shape`. Find where the block of "
+            "keys begins. The block of values is `kv_heads * blocks` blocks after it.",
             "Inside a block, the next dimension of a key is `size` elements further on. The next "
             "dimension of a value is the next element.",
         ),

@@ -12,30 +12,39 @@ from kestrel.course.exercises.streaming import arriving, fields, finish, update
 from kestrel.serve.app import Api
 from kestrel.serve.errors import ApiError
 from kestrel.serve.job import Update
-from kestrel.serve.replies import ChatReply
+from kestrel.serve.replies import ChatReply, TextReply
 
 
 class _Stage:
     """Stands for the `api`, its loop and the job, and notes what is asked of them."""
 
-    name, decode = "m", str
+    decode = str
 
-    def __init__(self, news: list[Update | ApiError]) -> None:
-        self.news, self.calls, self.taken = news, list[str](), list[object]()
-        self.loop = SimpleNamespace(submit=lambda job: self.calls.append("loop.submit"))
+    def __init__(self, news: list[Update | ApiError], name: str = "m") -> None:
+        self.news, self.name = news, name
+        self.calls, self.taken = list[str](), list[object]()
+        self.http, self.job = object(), SimpleNamespace(updates=self._updates)
+        self.loop = SimpleNamespace(submit=self._submit)
 
     def require_model(self, name: str) -> None:
         if name != self.name:
             raise ApiError(404, "There is no such model.")
 
-    async def new_job(self, body: Any) -> "_Stage":
+    async def new_job(self, body: Any) -> SimpleNamespace:
         self.calls.append("new_job")
-        return self
+        return self.job
 
     def watch(self, http: object, job: object) -> None:
+        if http is not self.http or job is not self.job:
+            raise Wrong("`api.watch` takes `http`, and then the job.")
         self.calls.append("watch")
 
-    def updates(self) -> AsyncIterator[Update]:
+    def _submit(self, job: object) -> None:
+        if job is not self.job:
+            raise Wrong("`api.loop.submit` takes the job, which `await api.new_job(body)` gives.")
+        self.calls.append("loop.submit")
+
+    def _updates(self) -> AsyncIterator[Update]:
         if "updates" in self.calls:
             raise Wrong("It called `job.updates()` twice. Keep the first iterator.")
         if not {"loop.submit", "watch"} <= set(self.calls):
@@ -45,8 +54,8 @@ class _Stage:
         return arriving(self.news, self.taken)
 
 
-def _respond(function: Any, stage: _Stage, body: Any) -> Any:
-    if not isinstance(running := function(stage, None, body, ChatReply), Coroutine):
+def _respond(function: Any, stage: _Stage, body: Any, shape: type = ChatReply) -> Any:
+    if not isinstance(running := function(stage, stage.http, body, shape), Coroutine):
         raise Wrong("Write it with `async def`, and return a response.")
     return finish(running)
 
@@ -63,19 +72,41 @@ async def _drain(response: StreamingResponse) -> list[Any]:
     return [event async for event in response.body_iterator]
 
 
-def _check_route(function: Any) -> str:
+def _check_whole(function: Any) -> None:
     whole = _respond(function, stage := _Stage([update("Hi", True, True)]), fields(False))
     if not isinstance(whole, JSONResponse):
         raise Wrong(f"Without `stream` it gave {brief(whole)}, not a JSONResponse.")
-    if [c["message"]["content"] for c in json.loads(bytes(whole.body))["choices"]] != ["Hi"]:
-        raise Wrong("Without `stream`, the reply must be made of all the job's updates.")
     if sorted(stage.calls) != ["loop.submit", "new_job", "updates", "watch"]:
         raise Wrong(f"It called {stage.calls}. Each is needed once.")
+    _require_success(whole)
 
+    stage = _Stage([update("A", True, True), update("B", True, True, index=1)], "another")
+    (body := fields(False, n=2)).model = stage.name
+    try:
+        reply = json.loads(bytes(_respond(function, stage, body, TextReply).body))
+    except ApiError:
+        raise Wrong("It refused its server's own model. Ask `api.require_model`.") from None
+    if (reply["model"], reply["object"]) != (stage.name, TextReply.whole_object):
+        raise Wrong(
+            "On a server with another model and another `shape`, the reply is not of those. "
+            "Make it with `shape(body, api.name, api.decode)`."
+        )
+    if [choice["text"] for choice in reply["choices"]] != ["A", "B"]:
+        raise Wrong("With two choices and no `stream`, the reply needs all the job's updates.")
+
+
+def _require_success(response: Any) -> None:
+    if response.status_code != 200:
+        raise Wrong(f"A reply that succeeds has the status 200, not {response.status_code}.")
+
+
+def _check_route(function: Any) -> str:
+    _check_whole(function)
     stage = _Stage([update("A", True), update("B"), update("C", last=True)])
     streamed = _respond(function, stage, fields(True))
     if not isinstance(streamed, StreamingResponse) or streamed.media_type != "text/event-stream":
         raise Wrong("With `stream`, return a StreamingResponse of type text/event-stream.")
+    _require_success(streamed)
     if len(stage.taken) != 1:
         raise Wrong(f"It took {len(stage.taken)} updates before it responded. Take exactly one.")
     if len(events := finish(_drain(streamed))) != 4:

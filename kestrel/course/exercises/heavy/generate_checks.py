@@ -19,9 +19,11 @@ from kestrel.kernels.interface import Array, Batch
 from kestrel.lessons.decoding.naive import generate_afresh
 from kestrel.model.llama import Llama
 
-ROOM = 4  # tokens in a step
 TEXT = [5, 9, 2, 17, 3, 11, 20, 1, 8, 14]
-CASES = [(1, 1), (3, 1), (3, 2), (3, 6), (4, 3), (5, 2), (10, 8), (2, 0), (3, QWEN.max_len - 3)]
+CASES = [  # tokens in the prompt, new tokens, and `model.max_tokens`
+    (1, 1, 4), (3, 1, 4), (3, 2, 4), (3, 6, 4), (4, 3, 4), (5, 2, 4), (10, 8, 7), (2, 0, 4),
+    (3, QWEN.max_len - 3, 2),
+]  # fmt: skip
 
 
 class Watcher:
@@ -56,8 +58,8 @@ class Watcher:
 
     def _check_tokens(self, tokens: list[int], positions: list[int]) -> None:
         step, start = f"step {self.steps}", self.computed
-        if not 0 < len(tokens) <= ROOM:
-            raise Wrong(f"{step} has {len(tokens)} tokens, and `model.max_tokens` is {ROOM}.")
+        if not 0 < len(tokens) <= (room := self.model.max_tokens):
+            raise Wrong(f"{step} has {len(tokens)} tokens, and `model.max_tokens` is {room}.")
         if positions != list(range(start, start + len(tokens))):
             raise Wrong(
                 f"{step} computes the positions {positions}, but the cache already holds {start} "
@@ -91,19 +93,19 @@ def _case(answer: Any, model: Any, prompt: list[int], right: list[int]) -> int:
         raise Wrong("it changed the caller's prompt. Work on a copy.")
     if right and watcher.computed != len(prompt) + len(right) - 1:
         raise Wrong(f"only {watcher.computed} tokens went through `model.forward`.")
-    if watcher.steps > (least := cdiv(len(prompt), ROOM) + len(right) - 1):
+    if watcher.steps > (least := cdiv(len(prompt), model.max_tokens) + len(right) - 1):
         raise Wrong(
             f"it took {watcher.steps} steps, and can do it in {least}. Each step reads all the "
-            "weights, so fill it with as much of the prompt as fits."
+            "weights, so fill it with as much of the prompt as fits in `model.max_tokens`."
         )
     return watcher.computed
 
 
 def check_generate_cached(answer: Any) -> str:
-    for numpy, (length, count) in product((True, False), CASES):
+    for numpy, (length, count, room) in product((True, False), CASES):
         oracle = tiny_llama(QWEN, numpy, QWEN.max_len)
         right = list(generate_afresh(oracle, TEXT[:length], count))
-        model = tiny_llama(QWEN, numpy, ROOM)
+        model = tiny_llama(QWEN, numpy, room)
         try:
             computed = _case(answer, model, TEXT[:length], right)
         except Wrong as wrong:
@@ -117,12 +119,12 @@ def check_generate_cached(answer: Any) -> str:
 
 
 def _refuses_too_much(answer: Any) -> None:
-    model = tiny_llama(QWEN, True, ROOM)
+    model = tiny_llama(QWEN, True, max_len=8)  # as in an engine, less than the config allows
     try:
-        _next(answer(model, TEXT[:3], QWEN.max_len - 2), 1)
+        _next(answer(model, TEXT[:3], 6), 1)
     except ValueError:
         return
     raise Wrong(
-        f"It began a text of 3 + {QWEN.max_len - 2} tokens, and `model.max_len` is {QWEN.max_len}. "
+        "It began a text of 3 + 6 tokens, and `model.max_len` is 8. "
         "Raise ValueError before the first token."
     )

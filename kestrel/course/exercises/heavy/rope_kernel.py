@@ -62,8 +62,9 @@ EXERCISES = [
         fit=lambda kernel: {"kernels.rope": kernel},
         hints=(
             "Use three loops: over tokens, over heads, and over pairs.",
-            "With `half = head_dim // 2`, pair `i` has its cosine at `angles[position, i]` and its "
-            "sine at `angles[position, half + i]`. Read both numbers of a pair before you write.",
+            "With `half = heads.shape[2] // 2`, a token at position `p` has pair `i`'s cosine at "
+            "`angles[p, i]` and its sine at `angles[p, half + i]`. Read both numbers of a pair "
+            "before you write.",
         ),
         explanation="Ours turns 16 pairs at a time with day 9's vectors, and uses threads for a "
         "long prompt. Plain loops are enough: RoPE is a very small share of a step.",

@@ -24,13 +24,13 @@ from kestrel.kernels.cpu.tile import zeros
 from kestrel.lessons.loops.bf16 import from_bf16, to_bf16
 
 UNTOUCHED = -512.0
-WRITES = [  # KV heads, query heads, block size, dim, slots, and what is new in the case
-    (1, 1, 1, 1, [0], "In `heads`, the keys come after the queries, and the values come last."),
-    (1, 1, 2, 3, [0], "A block of keys is [dim][size], and a block of values is [size][dim]."),
-    (1, 1, 2, 3, [5], "A slot is block * size + offset."),
-    (2, 2, 2, 3, [5], "Each KV head has `blocks` blocks of its own."),
-    (2, 6, 2, 3, [5], "There may be more query heads than KV heads."),
-    (3, 9, 4, 5, [7, 0, 11, 4], "Each token has its own slot. Threads take tokens in any order."),
+WRITES = [  # KV heads, query heads, blocks, block size, dim, slots, and what is new in the case
+    (1, 1, 3, 1, 1, [0], "In `heads`, the keys come after the queries, and the values come last."),
+    (1, 1, 3, 2, 3, [0], "A block of keys is [dim][size], and a block of values is [size][dim]."),
+    (1, 1, 3, 2, 3, [5], "A slot is block * size + offset."),
+    (2, 2, 4, 2, 3, [5], "Each KV head has `blocks` blocks of its own."),
+    (2, 6, 4, 2, 3, [5], "There may be more query heads than KV heads."),
+    (3, 6, 7, 4, 5, [7, 0, 27, 4], "Each token has its own slot, and threads take any order."),
 ]
 # KV head, block size, dim, begin, end, and what is new in the case
 STRETCHES: list[tuple[Any, ...]] = [
@@ -79,10 +79,10 @@ def check_write_kv(function: Any) -> str:
     _refuse_ours(function, paged.write_kv)
     compiled = numba.njit(rebuilt(function))
     for (bf16, real), write in product([(False, False), (True, False), (True, True)], WRITES):
-        kv_heads, q_heads, size, dim, slots, why = write
-        case = f"For a cache of shape {(2, kv_heads, 3, size, dim)} and the slots {slots}"
+        kv_heads, q_heads, blocks, size, dim, slots, why = write
+        case = f"For a cache of shape {(2, kv_heads, blocks, size, dim)} and the slots {slots}"
         heads = _noise(0, len(slots), q_heads + 2 * kv_heads, dim)
-        kv = np.full((2, kv_heads, 3, size, dim), UNTOUCHED, np.float32)
+        kv = np.full((2, kv_heads, blocks, size, dim), UNTOUCHED, np.float32)
         cache, new = _as_cache(kv, bf16), heads[:, q_heads:].reshape(-1, 2, kv_heads, dim)
         kv.reshape(2, kv_heads, -1, dim)[:, :, slots] = new.transpose(1, 2, 0, 3)
         arguments = heads.copy(), np.array(slots, np.int32), cache

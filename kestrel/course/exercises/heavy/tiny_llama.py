@@ -229,9 +229,9 @@ class StrictKernels:
         return any(overlap(array, buffer) for buffer in self.wide)
 
 
-def tiny_llama(config: ModelConfig, numpy: bool, max_tokens: int = 12) -> Any:
+def tiny_llama(config: ModelConfig, numpy: bool, max_tokens: int = 12, max_len: int = 32) -> Any:
     kernels: Any = StrictKernels(numpy)
-    return Llama(TinyCheckpoint(config), kernels, config.max_len, max_tokens, 4)
+    return Llama(TinyCheckpoint(config), kernels, max_len, max_tokens, 4)
 
 
 def run_answer(function: Any, *arguments: Any) -> Any:
