@@ -28,6 +28,11 @@ def changed_layer(change):
     return load
 
 
+def one_row_of_k_norm(checkpoint, kernels, index):
+    layer, rows = load_layer(checkpoint, kernels, index), checkpoint.config.num_heads + 1
+    return layer if layer.head_norm is None else replace(layer, head_norm=layer.head_norm[:rows])
+
+
 class Meddling:
     """A kernel set in which one kernel is called wrongly."""
 
@@ -100,10 +105,12 @@ MISTAKES = {
         (changed_layer(lambda x, k: {"down": x.down.tensor}), "through `kernels.pack`"),
         (changed_layer(lambda x, k: {"mlp_norm": x.attention_norm}), "post_attention_layernorm"),
         (changed_layer(lambda x, k: {"qkv": k.pack(x.qkv.tensor.flip(0))}), "then of k_proj"),
+        (one_row_of_k_norm, "for each KV head"),
     ],
     "attention_half": [
         (slip(ATTEND, "rope", lambda k, x, n, *rest: k.rope(x, n - 1, *rest)), "0, at RoPE"),
         (slip(ATTEND, "norm_heads", lambda *_: None), "layer 0, at the head norm"),
+        (slip(ATTEND, "norm_heads", lambda k, x, s, _: k.norm_heads(x, s, 0.25)), "the head norm"),
         (slip(ATTEND, "write_kv", lambda *_: None), "no `write_kv` call"),
         (slip(ATTEND, "matmul", lambda k, x, w, out: k.matmul(x, w, out=out)), "by position"),
         (lambda m, layer, b, _, *rest: ATTEND(m, layer, b, None, *rest), "layer 1, at the norm"),

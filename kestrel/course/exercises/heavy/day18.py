@@ -12,7 +12,7 @@ from kestrel.course.checking.exercise import Exercise, Wrong, attempt, brief
 from kestrel.course.exercises.heavy import forward_checks
 from kestrel.course.exercises.heavy.day17 import close, random_tensor, require_tensor
 from kestrel.course.exercises.heavy.tiny_llama import (
-    FAMILIES,
+    MODELS,
     Packed,
     StrictKernels,
     TinyCheckpoint,
@@ -70,7 +70,7 @@ def _layer_case(function: Any, config: ModelConfig, kernels: Any, index: int) ->
 
 
 def _check_load_layer(function: Any) -> str:
-    for numpy, (family, config), index in product((True, False), FAMILIES.items(), (0, 1)):
+    for (family, config, numpy), index in product(MODELS, (0, 1)):
         kernels = StrictKernels(numpy)
         try:
             _layer_case(function, config, kernels, index)
@@ -129,7 +129,7 @@ EXERCISES = [
             "name, and one that uploads scales.",
             "`torch.cat([a, b])` puts the rows of `b` under those of `a`. "
             "`scales.float().numpy()` is what `upload` takes.",
-            "`scales.expand(heads, -1)` repeats one row for each head.",
+            "`scales.expand(n, -1)` repeats one row for each of n heads.",
         ),
     ),
     Exercise(

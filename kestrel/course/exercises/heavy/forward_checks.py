@@ -16,7 +16,7 @@ from torch import Tensor
 from kestrel.course.checking.exercise import Wrong
 from kestrel.course.exercises.heavy.tiny_llama import (
     ARRAY,
-    FAMILIES,
+    MODELS,
     Call,
     as_torch,
     described,
@@ -25,6 +25,7 @@ from kestrel.course.exercises.heavy.tiny_llama import (
     tiny_llama,
 )
 from kestrel.kernels.interface import Array, Span, make_batch
+from kestrel.model.config import ModelConfig
 from kestrel.model.llama import Llama
 
 BLOCKS, BLOCK_SIZE = 6, 4
@@ -87,8 +88,8 @@ def same(a: Tensor, b: Tensor) -> bool:
 class Trial:
     """One tiny model and one batch, on which functions run from the same starting state."""
 
-    def __init__(self, family: str, numpy: bool, tokens: str) -> None:
-        self.model = model = tiny_llama(FAMILIES[family], numpy)
+    def __init__(self, family: str, config: ModelConfig, numpy: bool, tokens: str) -> None:
+        self.model = model = tiny_llama(config, numpy)
         self.kernels = model.kernels
         self.case = f"For {family} on {model.kernels.arrays}, with {tokens}"
         self.batch = make_batch(BATCHES[tokens], BLOCK_SIZE).map(model.kernels.upload)
@@ -199,8 +200,8 @@ def _how_it_differs(found: Tensor, right: Tensor) -> str:
 
 
 def trials() -> Iterator[Trial]:
-    for numpy, family, tokens in product((True, False), FAMILIES, BATCHES):
-        yield Trial(family, numpy, tokens)
+    for model, tokens in product(MODELS, BATCHES):
+        yield Trial(*model, tokens)
 
 
 def _attention_case(answer: Any, t: Trial, index: int, pending: Array | None) -> None:

@@ -28,7 +28,16 @@ QWEN = replace(
     LLAMA, hidden_size=12, mlp_size=9, num_layers=2, num_heads=6, num_kv_heads=1, head_dim=4,
     norm_eps=0.25, head_norm=True, tied=False,
 )  # fmt: skip
-FAMILIES = {"a tiny Llama": LLAMA, "a tiny Qwen3 (head norm, untied output head)": QWEN}
+WIDER_QWEN = replace(
+    QWEN, hidden_size=7, mlp_size=11, num_heads=9, num_kv_heads=3, head_dim=8, norm_eps=0.5,
+    tied=True,
+)  # fmt: skip
+MODELS = [  # a name, a config, and whether the kernels' arrays are NumPy's
+    ("a tiny Llama", LLAMA, True),
+    ("a tiny Qwen3 (head norm, untied output head)", QWEN, True),
+    ("a tiny Llama", LLAMA, False),
+    ("a tiny Qwen3 of other sizes (3 KV heads, head_dim 8)", WIDER_QWEN, False),
+]
 MOST_CALLS = 2000
 
 
