@@ -90,7 +90,7 @@ MISTAKES = {
         (options(lambda users, shared, longest: users * -(-longest // 16)), "stored once"),
         (options(lambda users, shared, n: (shared + users * (n - shared)) // 16), "partial block"),
         (lambda *_: {"num_blocks": 2}, "outlive a restart"),
-        (lambda *crowd: server_options(*crowd[:3], "kv"), "Give it `folder`"),
+        (lambda *crowd: server_options(*crowd[:3], "kv1"), "Give it `folder`"),
     ],
     "chance_of_a_slow_call": [(0.3, "counts twice"), (0.74, "every call is quick")],
     "read_events": [

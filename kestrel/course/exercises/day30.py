@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from itertools import cycle, islice
+from itertools import islice
 from typing import Any
 
 from kestrel.base.rounding import cdiv
@@ -19,7 +19,7 @@ from kestrel.course.exercises.capstone import CAPSTONE
 from kestrel.course.exercises.streaming import check_events, check_words
 from kestrel.serve.replies import ChatReply
 
-FOLDERS = "kv", "chats"
+FOLDER = "kv"
 CROWDS = [(1, 0, 32), (1, 0, 33), (2, 0, 32), (2, 16, 32), (2, 31, 40), (6, 100, 250), (70, 48, 64)]
 
 
@@ -47,7 +47,8 @@ def _blocks_in_use(users: int, shared: int, longest: int) -> int:
 
 
 def _check_options(function: Any) -> str:
-    for (users, shared, longest), folder in zip(CROWDS, cycle(FOLDERS)):
+    for users, shared, longest in CROWDS:
+        folder = f"{FOLDER}{users}"
         options = attempt(function, users, shared, longest, folder)
         said = f"{call_text(function, (users, shared, longest, folder))} gave {brief(options)}."
         if not isinstance(options, dict) or not isinstance(options.get("num_blocks"), int):

@@ -10,8 +10,9 @@ from kestrel.course.exercises.heavy.generate_checks import check_generate_cached
 from kestrel.lessons.decoding.cached import generate_cached
 from kestrel.lessons.decoding.contiguous import ContiguousCache
 
-CACHES = [  # (layers, KV heads, capacity, head_dim), and the (start, end) of each store
-    ((2, 3, 8, 4), [(0, 2), (2, 3), (3, 4), (4, 7), (7, 8)]),
+LAYERS, KV_HEADS, CAPACITY, HEAD_DIM = 2, 3, 8, 4
+CACHES = [  # the sizes, and the (start, end) of each store
+    ((LAYERS, KV_HEADS, CAPACITY, HEAD_DIM), [(0, 2), (2, 3), (3, 4), (4, 7), (7, 8)]),
     ((3, 2, 11, 5), [(0, 9), (4, 6), (6, 10)]),
 ]
 
