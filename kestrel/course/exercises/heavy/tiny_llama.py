@@ -28,7 +28,16 @@ QWEN = replace(
     LLAMA, hidden_size=12, mlp_size=9, num_layers=2, num_heads=6, num_kv_heads=1, head_dim=4,
     norm_eps=0.25, head_norm=True, tied=False,
 )  # fmt: skip
-FAMILIES = {"a tiny Llama": LLAMA, "a tiny Qwen3 (head norm, untied output head)": QWEN}
+WIDER_QWEN = replace(
+    QWEN, hidden_size=7, mlp_size=11, num_heads=9, num_kv_heads=3, head_dim=8, norm_eps=0.5,
+    tied=True,
+)  # fmt: skip
+MODELS = [  # a name, a config, and whether the kernels' arrays are NumPy's
+    ("a tiny Llama", LLAMA, True),
+    ("a tiny Qwen3 (head norm, untied output head)", QWEN, True),
+    ("a tiny Llama", LLAMA, False),
+    ("a tiny Qwen3 of other sizes (3 KV heads, head_dim 8)", WIDER_QWEN, False),
+]
 MOST_CALLS = 2000
 
 
@@ -229,9 +238,9 @@ class StrictKernels:
         return any(overlap(array, buffer) for buffer in self.wide)
 
 
-def tiny_llama(config: ModelConfig, numpy: bool, max_tokens: int = 12) -> Any:
+def tiny_llama(config: ModelConfig, numpy: bool, max_tokens: int = 12, max_len: int = 32) -> Any:
     kernels: Any = StrictKernels(numpy)
-    return Llama(TinyCheckpoint(config), kernels, config.max_len, max_tokens, 4)
+    return Llama(TinyCheckpoint(config), kernels, max_len, max_tokens, 4)
 
 
 def run_answer(function: Any, *arguments: Any) -> Any:
