@@ -10,7 +10,7 @@ import * as python from "./python";
 
 const UNSTORED =
   "But this browser could not store it. Download your work before you leave this page.";
-const OLD = "You have changed the code since this verdict.";
+const OLD = "You have changed the code since this verdict:\n";
 
 export class Checking {
   readonly button = button("Check", () => (this.running ? this.running.abort() : this.start()));
@@ -92,8 +92,9 @@ export class Checking {
     const note = counts && !folder.isStored() ? UNSTORED : verdict.note;
     this.say(
       isOld ? "old" : state,
+      isOld ? OLD : "",
       make("b", {}, `${state.charAt(0).toUpperCase()}${state.slice(1)}.`),
-      ...withCode(` ${[message, note, isOld && OLD].filter(Boolean).join("\n")}`),
+      ...withCode(` ${[message, note].filter(Boolean).join("\n")}`),
     );
     if (this.picture.message === message && this.picture.html) {
       this.verdict.insertAdjacentHTML("beforeend", this.picture.html);

@@ -80,7 +80,7 @@ def load_checked(day: int, exercise: Exercise, again: bool = False) -> Any:
     try:
         answer = load(path, exercise.name)
     except ValueError as error:
-        record_check(path, Verdict("not right", str(error.__cause__)))
+        record_check(path, Verdict("not right", f"It does not load: {error.__cause__!r}"))
         raise
     if again or not has_passed(path):
         with redirect_stdout(StringIO()):
