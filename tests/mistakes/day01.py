@@ -35,6 +35,7 @@ def every_rise(sizes, latencies):
 MISTAKES = {
     "measure_bandwidth": [
         (bandwidth(size=len), "Count bytes"),
+        (bandwidth(size=lambda data: len(data) * data.itemsize), "every axis"),
         (bandwidth(warm_ups=0), "Warm up"),
         (bandwidth(middle=statistics.mean), "moves a mean"),
         (bandwidth(middle=min), "middle time"),

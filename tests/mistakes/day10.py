@@ -7,7 +7,7 @@ from kestrel.kernels.cpu.memory import load, store
 from kestrel.lessons.loops.fusion import fused_swiglu, numpy_rms_norm, numpy_swiglu
 
 
-def norm(keep_sum=True, per_row=True):
+def norm(keep_sum=True, per_row=True, own_eps=None):
     def rms_norm(x, add, scale, eps, out):
         squares = 0
         for row in range(len(x)):
@@ -15,7 +15,7 @@ def norm(keep_sum=True, per_row=True):
             if keep_sum:
                 x[row] = values
             squares = (values**2).mean() + (0 if per_row else squares)
-            out[row] = values / np.sqrt(squares + eps) * scale
+            out[row] = values / np.sqrt(squares + (own_eps or eps)) * scale
 
     return rms_norm
 
@@ -28,6 +28,12 @@ def interleaved(gate_up, out):
     for row, i in np.ndindex(out.shape):
         gate, up = gate_up[row, 2 * i], gate_up[row, 2 * i + 1]
         out[row, i] = gate / (1 + np.exp(-gate)) * up
+
+
+def adds_to_out(gate_up, out):
+    for row, i in np.ndindex(out.shape):
+        gate, up = gate_up[row, i], gate_up[row, out.shape[1] + i]
+        out[row, i] += gate / (1 + np.exp(-gate)) * up
 
 
 @numba.njit
@@ -99,12 +105,14 @@ MISTAKES = {
     "fused_rms_norm": [
         (norm(keep_sum=False), "must be stored in x"),
         (norm(per_row=False), "its own mean square"),
+        (norm(own_eps=0.25), "eps 1e-05"),
         (numpy_rms_norm, "no `add`"),
         (norm_in_passes, "Finish a row"),
         (norm(), "@numba.njit"),
     ],
     "fused_swiglu": [
         (interleaved, "left half"),
+        (adds_to_out, "old values in out"),
         (numpy_swiglu, "once is enough"),
         (swiglu_on_a_copy, "an array of its own"),
         (overflowing, "Infinity over infinity"),

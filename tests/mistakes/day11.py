@@ -1,3 +1,5 @@
+import inspect
+
 import numba
 import numpy as np
 
@@ -5,6 +7,7 @@ from kestrel.kernels.cpu.matmul import PANEL, ROWS
 from kestrel.kernels.cpu.memory import add_outer, load, load_pairs, store_part
 from kestrel.kernels.cpu.tile import fma, sum_lanes, zeros
 from kestrel.lessons.loops.machine_code import LANES
+from kestrel.lessons.loops.packing import packed_product
 
 
 def product(odd_offset=1, spare_rows=0):
@@ -21,6 +24,12 @@ def product(odd_offset=1, spare_rows=0):
                 store_part(out, i * outputs + p * PANEL, outputs, sums, left, outputs - p * PANEL)
 
     return multiply
+
+
+def with_this_machines_panel():
+    names = dict(packed_product.py_func.__globals__)
+    exec(inspect.getsource(packed_product.py_func).replace("PANEL", str(PANEL)), names)
+    return names["packed_product"]
 
 
 @numba.njit
@@ -119,6 +128,7 @@ MISTAKES = {
     "packed_matmul": [
         (product(odd_offset=0), "`odd` with input k + 1"),
         (product(spare_rows=ROWS), "wrote outside `out`. The last tile"),
+        (with_this_machines_panel(), "Write `PANEL`"),
     ],
     "rows_at_the_ridge": [(24, "two bytes"), (6, "also two bytes")],
     "best_register_tile": [

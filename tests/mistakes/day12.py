@@ -34,6 +34,15 @@ def one_tile_of_rows(x, out, rows, columns, TILE: tl.constexpr):
     tl.store(out + column, tl.sum(tile, 0), column < columns)
 
 
+@triton.jit
+def tiles_of_32(x, out, rows, columns, TILE: tl.constexpr):
+    column = tl.program_id(0) * 32 + tl.arange(0, 32)
+    sums = tl.zeros([32], tl.float32)
+    for row in range(rows):
+        sums += tl.load(x + row * columns + column, column < columns)
+    tl.store(out + column, sums, column < columns)
+
+
 def undecorated(x, out, rows, columns, TILE):
     out[:] = x.sum(0)
 
@@ -44,6 +53,7 @@ MISTAKES = {
         (one_program, "nothing was stored in out[32]"),
         (downwards, "2,048 sectors, where 256 would do"),
         (one_tile_of_rows, "more rows than TILE"),
+        (tiles_of_32, "TILE = 64"),
         (undecorated, "@triton.jit"),
     ],
     "particle_sectors": [(4, "24 bytes apart"), (32, "share one")],

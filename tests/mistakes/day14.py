@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from kestrel.lessons.gpu.occupancy import limits
 from kestrel.lessons.gpu.toolkit import tl, triton
 
@@ -32,6 +34,7 @@ MISTAKES = {
         (calculator(unit=1), "multiple of 8"),
         (calculator(quarters=1), "one quarter"),
         (calculator(reserved=False), "reserved_bytes"),
+        (lambda card, *kernel: calculator()(replace(card, registers=65536), *kernel), "32,768"),
         (lambda *kernel: min(limits(*kernel).values()), "Write your own"),
     ],
     "registers_for_a_full_a100": [(64, "fills a T4"), (1024, "for a warp")],

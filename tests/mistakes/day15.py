@@ -23,6 +23,15 @@ def never_moves(x, out, count, TAPS: tl.constexpr, TILE: tl.constexpr):
     tl.store(out + index, total, index < count)
 
 
+@triton.jit
+def tiles_of_32(x, out, count, TAPS: tl.constexpr, TILE: tl.constexpr):
+    index = tl.program_id(0) * 32 + tl.arange(0, 32)
+    total = tl.zeros([32], tl.float32)
+    for k in tl.static_range(len(TAPS)):
+        total += TAPS[k] * tl.load(x + index + k, index < count)
+    tl.store(out + index, total, index < count)
+
+
 def asks_pytorch(image, x, y):
     at = torch.tensor(2 * np.array([x, y]) / image.shape[::-1] - 1).view(1, 1, 1, 2)
     pixels = torch.tensor(image)[None, None]
@@ -30,7 +39,11 @@ def asks_pytorch(image, x, y):
 
 
 MISTAKES = {
-    "constant_filter": [(plain_range, "use tl.static_range"), (never_moves, "x[i + k]")],
+    "constant_filter": [
+        (plain_range, "use tl.static_range"),
+        (never_moves, "x[i + k]"),
+        (tiles_of_32, "TILE = 64"),
+    ],
     "texture_sample": [
         (lambda image, x, y: sample(image, x + 0.5, y + 0.5), "subtract 0.5"),
         (lambda image, x, y: sample(image, y, x), "x picks the column"),

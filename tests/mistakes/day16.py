@@ -101,6 +101,15 @@ def shrinks_only_the_total(tiles):
     return mixed / total
 
 
+def top_of_each_tile(tiles):
+    top, total, mixed = -3e38, 0.0, 0.0
+    for scores, values in tiles:
+        weights, shrink = np.exp(scores - scores.max()), np.exp(top - scores.max())
+        total, mixed = total * shrink + weights.sum(), mixed * shrink + weights @ values
+        top = scores.max()
+    return mixed / total
+
+
 def keeps_the_tiles(tiles):
     scores, values = map(np.concatenate, zip(*tiles, strict=True))
     return np.exp(scores) @ values / np.exp(scores).sum()
@@ -121,6 +130,7 @@ MISTAKES = {
     ],
     "streamed_average": [
         (shrinks_only_the_total, "as well"),
+        (top_of_each_tile, "never falls"),
         (keeps_the_tiles, "overwritten"),
         (copies_the_tiles, "keeps the tiles"),
         (fills_a_buffer, "keeps the tiles"),

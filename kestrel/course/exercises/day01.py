@@ -42,6 +42,7 @@ def _check_bandwidth(measure: Any) -> str:
     cases: list[tuple[np.ndarray, list[int], str, str]] = [
         (np.ones(100, np.uint8), [], "every read takes 2 s", "Use the `clock` you are given."),
         (np.ones(100), [], "every read takes 2 s", "Count bytes, not elements."),
+        (np.ones((5, 8), np.float32), [], "every read takes 2 s", "Count bytes on every axis."),
         (np.ones(100), [60], "the first read takes 60 s and the rest 2 s", "Warm up first."),
         (
             np.ones(100),
@@ -83,10 +84,11 @@ def find_edges(sizes: Sequence[int], latencies: Sequence[float]) -> list[int]:
 
 
 def _check_edges(find: Any) -> str:
-    ladders: list[list[float]] = [[1, 1], [1, 4], [1, 1.2, 4], [4, 1], [1, 2, 4, 4]]
+    ladders: list[list[float]] = [[1], [1, 1], [1, 4], [1, 1.2, 4], [4, 1], [1, 2, 4, 4]]
     ladders += [[2, 3], [10, 14], [10, 14, 19, 30]]
     ladders.append([1, 1, 3, 3.3, 3, 9, 40, 90, 95])
     cases = [([16 << i for i in range(len(ladder))], ladder) for ladder in ladders]
+    cases.append(([24, 48, 100, 150, 700, 900], [2, 5, 5, 8, 8, 20]))
     hint = "A rise is 1.5 times or more. An edge is the last size before a run of rises."
     return f"Right on all {agrees(find, find_edges, cases, hint)} ladders. Now try it on your own."
 
@@ -99,7 +101,7 @@ EXERCISES = [
         hints=(
             "One sample is `start = clock()`, then `read(data)`, then `clock() - start`.",
             "Call `read` once and throw that away. Then take five samples.",
-            "Return `data.nbytes / statistics.median(samples)`.",
+            "Return `data.nbytes / np.median(samples)`.",
         ),
         explanation="The chapter shows this loop next, as `timed`.",
     ),

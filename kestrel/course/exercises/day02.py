@@ -29,7 +29,7 @@ def _check_lines(function: Any) -> str:
         "A long stride jumps over some lines altogether.": [(0, 128, 2, 8), (0, 200, 9, 4)],
         "The walk need not start at the start of a line.": [(56, 8, 2, 8), (120, -8, 9, 8)],
         "An element's last byte is at address + itemsize - 1, perhaps in a later line.": [
-            (60, 8, 1, 8), (56, 8, 1, 8), (48, 128, 3, 24), (0, 512, 2, 200),
+            (60, 8, 1, 8), (56, 8, 1, 8), (63, 2, 1, 2), (48, 128, 3, 24), (0, 512, 2, 200),
         ],
     }  # fmt: skip
     total = sum(agrees(function, _counted, cases, hint) for hint, cases in groups.items())

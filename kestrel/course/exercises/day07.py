@@ -30,6 +30,7 @@ def _check_legal(function: Any) -> str:
         ("ijk", [(1, -1, 0)], "In the order 'jki', (i, j, k) becomes (j, k, i)."),
         ("ijk", [(0, 1, -1), (1, 0, -1)], "Every distance must stay positive."),
         ("xy", [(1, -1)], "The loops may have any names."),
+        ("nkji", [(0, 2, -1, 0), (1, 0, 0, -2)], "There may be any number of loops."),
     ]
     for loops, distances, advice in cases:
         found, right = attempt(function, loops, list(distances)), legal_orders(loops, distances)
@@ -63,7 +64,7 @@ EXERCISES = [
         solution=legal_orders,
         check=_check_legal,
         hints=(
-            "`itertools.permutations(loops)` gives every order.",
+            "After `import itertools`, `itertools.permutations(loops)` gives every order.",
             "For an order, the distance becomes `[distance[loops.index(loop)] for loop in order]`.",
             "Drop the zeros. What is left must be empty, or start with a positive number.",
         ),

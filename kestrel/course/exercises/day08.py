@@ -13,7 +13,7 @@ def padded_width(columns: int) -> int:
 
 
 def _check_width(function: Any) -> str:
-    for columns in (16, 17, 32, 96, 256, 400, 401, 576, 1000, 3072):
+    for columns in (1, 16, 17, 32, 33, 96, 256, 400, 401, 576, 1000, 3072):
         width = attempt(function, columns)
         said = f"For {columns} columns it gave {brief(width)}"
         if not hasattr(width, "__index__") or width < columns or width % 16:

@@ -28,9 +28,9 @@ def _check_bf16(function: Any) -> str:
         if found[0] != right[0]:
             said = f"For the bits {word:#010x} it gave {found[0]:#06x}, not {right[0]:#06x}"
             raise Wrong(f"{said}. {advice}")
-    values = 100 * noise(1000)
+    values = 100 * noise(25, 40)
     if not np.array_equal(attempt(function, values.copy()), to_bf16(values)):
-        raise Wrong("It is right on single numbers, but not on an array of 1,000.")
+        raise Wrong("It is right on single numbers, but not on an array of 25 x 40.")
     return "It rounds to the nearest, and ties go to even."
 
 

@@ -18,7 +18,8 @@ def sectors_of_rows(rows: int, width: int, pitch: int) -> int:
 
 def _check_sectors_of_rows(function: Any) -> str:
     hint = "The last request of a row may be short. Does each request start on a sector's edge?"
-    cases = [(1, 8, 8), (1, 32, 32), (1, 33, 33), (2, 8, 9), (2, 32, 33), (2, 64, 65), (9, 70, 77)]
+    cases = [(1, 8, 8), (1, 32, 32), (1, 33, 33), (2, 8, 9), (2, 8, 16), (2, 32, 33), (2, 64, 65)]
+    cases += [(3, 40, 44), (5, 3, 6), (9, 70, 77)]
     agrees(function, sectors_of_rows, cases, hint)
     tight, loose = (function(64, 250, pitch) for pitch in (250, 256))
     return (

@@ -55,7 +55,7 @@ EXERCISES = [
         check=_check_conflict_degree,
         hints=(
             "First drop the repeats, with `set` or `np.unique`. Then find each word's bank.",
-            "`np.bincount` or `collections.Counter` counts the words in each bank.",
+            "Given the words' banks, `np.bincount` counts the words in each bank.",
         ),
     ),
     Heavy("day13", "tile_transpose", needs="Triton"),

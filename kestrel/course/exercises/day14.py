@@ -6,20 +6,27 @@ from kestrel.course.checking.exercise import Exercise, Heavy, Wrong, attempt, br
 from kestrel.lessons.gpu.cards import A100, H100, T4, Card
 from kestrel.lessons.gpu.occupancy import limits, occupancy
 
+MADE_UP = Card("made-up card", 0, 24, 10, 48 << 10, 512, 64, registers=32768)
+
 # Each case is decided by one rule: card, registers, shared bytes, warps, and the rule.
 CASES = [
     (T4, 32, 0, 4, "There are only `card.max_warps` places for warps."),
     (T4, 32, 0, 1, "There are only `card.max_programs` places for programs."),
     (T4, 128, 0, 4, "Every thread of every warp needs its registers."),
     (T4, 100, 0, 4, "Round a thread's registers up to a multiple of 8."),
+    (T4, 65, 0, 4, "Round a thread's registers up to a multiple of 8."),
     (T4, 200, 0, 1, "Count the warps that fit in one quarter of the registers, then multiply."),
     (T4, 255, 0, 16, "A program that does not fit at all gives 0."),
     (T4, 32, 16384, 4, "Each program has shared memory of its own."),
     (T4, 32, 21800, 4, "Round shared memory up to a multiple of `card.shared_unit`."),
+    (T4, 32, 16385, 4, "Round shared memory up to a multiple of `card.shared_unit`."),
+    (T4, 32, 10880, 4, "Round shared memory up to a multiple of `card.shared_unit`."),
     (A100, 32, 41984, 4, "Add `card.reserved_bytes` to each program's shared memory."),
+    (A100, 32, 54912, 4, "Use the card's own `shared_unit`."),
     (A100, 32, 0, 2, "Use the card's own limits."),
     (H100, 168, 24576, 4, "Use the card's own limits."),
     (H100, 32, 100000, 8, "Use the card's own limits."),
+    (MADE_UP, 64, 0, 4, "Use `card.registers`, which is 32,768 on this card."),
 ]
 
 
@@ -39,7 +46,7 @@ def _check_resident_programs(function: Any) -> str:
                 f"On the {card.name}, with {registers} registers, {shared:,} shared bytes and "
                 f"{warps} warps, it gave {brief(found)}, not {right}. {rule}"
             )
-    return f"Right in {len(CASES)} cases, on three cards."
+    return f"Right in {len(CASES)} cases, on three real cards and a made-up one."
 
 
 EXERCISES = [

@@ -31,8 +31,9 @@ def _check_texture_sample(function: Any) -> str:
         (-3.0, 9.0, "Clamp both coordinates."),
     ]:
         _compare(function, IMAGE, x, y, hint)
-    for x, y in [(0.75, 2.25), (5.0, 5.0)]:
-        _compare(function, IMAGE.T, x, y, "Take the width and the height from `image.shape`.")
+    larger = np.arange(20.0).reshape(5, 4) ** 2
+    for x, y in [(0.75, 1.25), (2.25, 3.75), (3.25, 4.25), (6.0, 6.0)]:
+        _compare(function, larger, x, y, "Blend the nearest four, and clamp to `image.shape`.")
     return "Centres, blends and edges are right. A texture unit does all that in one instruction."
 
 

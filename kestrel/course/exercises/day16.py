@@ -24,8 +24,11 @@ def _check_merge_summaries(function: Any) -> str:
         ((0.0, 1.0), (0.0, 2.0), "With equal tops, the totals add."),
         ((0.0, 1.0), (1.0, 1.0), "Rescale the total that has the lower top."),
         ((1.0, 1.0), (0.0, 1.0), "Either of the two may have the lower top."),
+        ((2.0, 3.0), (0.5, 4.0), "Multiply the whole of a total by its factor."),
         ((1000.0, 2.0), (1001.0, 3.0), "Take exp only of differences."),
+        ((-1000.0, 2.0), (-1001.0, 3.0), "The new top is the larger of the two, however low."),
         ((-3e38, 0.0), (5.0, 2.0), "The first summary is of nothing, and changes nothing."),
+        ((5.0, 2.0), (-3e38, 0.0), "The second summary is of nothing, and changes nothing."),
     ]:
         with np.errstate(all="ignore"):
             found, right = attempt(function, a, b), merge_summaries(a, b)
@@ -49,8 +52,9 @@ def streamed_average(tiles: Iterable[tuple[np.ndarray, np.ndarray]]) -> float:
 def _tiles(scores: np.ndarray, values: np.ndarray, size: int) -> Iterator[tuple[Any, Any]]:
     tile = np.empty((2, size))  # used again for each, as registers are
     for start in range(0, len(scores), size):
-        tile[0], tile[1] = scores[start : start + size], values[start : start + size]
-        yield tile[0], tile[1]
+        used = tile[:, : len(scores) - start]
+        used[0], used[1] = scores[start : start + size], values[start : start + size]
+        yield used[0], used[1]
 
 
 def _with_peak_bytes(function: Any, tiles: Any) -> tuple[Any, int]:
@@ -84,7 +88,9 @@ def _check_streamed_average(function: Any) -> str:
         ([0, 1], "Divide by the total of the weights."),
         ([1, 0, 1, 0], "Each tile is overwritten by the next, so use it before moving on."),
         ([0, 1, 3, 2], "When the top rises, shrink the weighted sum as well as the total."),
+        ([0, 1, 2], "The last tile may be short."),
         ([1000, 1001, 1003, 1002, 990, 991], "Subtract the top before every exp."),
+        ([1000, 1001, 0, 1], "The top is the largest score so far, so it never falls."),
         ([-1000, -1001, -999, -1002], "Start the top below any score."),
     ]:
         row, values = np.array(scores, float), 10.0 * np.arange(1, len(scores) + 1)

@@ -15,7 +15,7 @@ from kestrel.lessons.loops.machine_code import llvm_of
 from kestrel.lessons.measure.roofline import WIDTHS, busy_loop
 
 QUERIES, KEYS, DEPTH = 480, 4096, 64
-SHAPES = (1, 1, 16), (1, 3, 16), (2, 64, 16), (7, 67, 32), (61, 130, 64)
+SHAPES = (1, 1, 16), (1, 3, 16), (2, 64, 16), (7, 67, 80), (61, 130, 64)
 ROUNDS, STEPS = 9, 1 << 20
 OUTSIDE_HELP = {
     r"numba_xx(dot|gemv|gemm)": "It calls BLAS, through `@` or `np.dot`. Write the loops yourself.",

@@ -12,7 +12,12 @@ from kestrel.course.exercises.heavy.day07 import traced
 from kestrel.course.exercises.heavy.day09 import fenced, require_numba, require_vector_sums
 from kestrel.course.exercises.heavy.drivers import fit_norm, fit_normalise, fit_swiglu
 from kestrel.course.exercises.heavy.recompile import is_compiled
-from kestrel.course.exercises.heavy.row_passes import compare, fetched_once, require_no_scratch
+from kestrel.course.exercises.heavy.row_passes import (
+    compare,
+    fetched_once,
+    require_no_scratch,
+    stale,
+)
 from kestrel.kernels.cpu import fused
 from kestrel.lessons.loops.arrays import aligned, noise
 from kestrel.lessons.loops.fusion import (
@@ -23,19 +28,21 @@ from kestrel.lessons.loops.fusion import (
 )
 from kestrel.lessons.loops.machine_code import adds_in_vectors, llvm_of
 
-EPS = 0.25  # large, so that leaving it out shows
+EPS, MODELS_EPS = 0.25, 1e-5  # the first is large, so that leaving it out shows
 UNTOUCHED = -12345.0
 
 
-def _norm_case(norm: Any, rows: int, width: int, adding: bool, compiled: bool = False) -> Any:
+def _norm_case(
+    norm: Any, rows: int, width: int, adding: bool, eps: float, compiled: bool = False
+) -> Any:
     x, add, scale = (noise(*shape, seed=i) for i, shape in enumerate(_shapes(rows, width)))
-    out, right_x, right = aligned(rows, width), x.copy(), aligned(rows, width)
-    numpy_rms_norm(right_x, add * adding, scale, EPS, right)
-    given = f"x {rows} x {width}, eps {EPS}, and {'an' if adding else 'no'} `add`"
-    arguments = x, add if adding else None, scale, EPS, out
+    out, right_x, right = stale(rows, width), x.copy(), aligned(rows, width)
+    numpy_rms_norm(right_x, add * adding, scale, eps, right)
+    given = f"x {rows} x {width}, eps {eps}, and {'an' if adding else 'no'} `add`"
+    arguments = x, add if adding else None, scale, eps, out
     accesses = norm(*arguments) if compiled else traced(norm, *arguments, given=given)
     compare(x, right_x, "x", given, "The sum must be stored in x: the next layer needs it.")
-    advice = "Each row has its own mean square, and eps goes inside the root."
+    advice = "Each row has its own mean square, and the argument eps goes inside the root."
     compare(out, right, "out", given, advice)
     return accesses
 
@@ -45,20 +52,21 @@ def _shapes(rows: int, width: int) -> list[tuple[int, ...]]:
 
 
 def _check_norm(norm: Any) -> str:
-    for rows, width in [(1, 1), (1, 3), (2, 3), (3, 19)]:
+    for rows, width, eps in [(1, 1, EPS), (1, 3, EPS), (2, 3, MODELS_EPS), (3, 19, EPS)]:
         for adding in (True, False):
-            _norm_case(norm, rows, width, adding)
-    said = fetched_once(_norm_case(norm, 32, 48, True), "Finish a row before you start the next.")
+            _norm_case(norm, rows, width, adding, eps)
+    accesses = _norm_case(norm, 32, 48, True, EPS)
+    said = fetched_once(accesses, "Finish a row before you start the next.")
     require_no_scratch(norm, noise(32, 48), None, noise(48), EPS, aligned(32, 48))
     require_numba(norm)
     for adding in (True, False):
-        _norm_case(norm, 3, 19, adding, compiled=True)
+        _norm_case(norm, 9, 579, adding, MODELS_EPS, compiled=True)
     return said
 
 
 def _swiglu_case(swiglu: Any, gate_up: np.ndarray, advice: str, compiled: bool = False) -> Any:
     rows, width = len(gate_up), gate_up.shape[1] // 2
-    out, right, before = aligned(rows, width), aligned(rows, width), gate_up.copy()
+    out, right, before = stale(rows, width), aligned(rows, width), gate_up.copy()
     with np.errstate(over="ignore"):
         numpy_swiglu(gate_up, right)
     given = f"gate_up = {brief(gate_up)}" if gate_up.size < 8 else f"out {rows} x {width}"
@@ -76,6 +84,7 @@ def _check_swiglu(swiglu: Any) -> str:
     require_no_scratch(swiglu, noise(32, 96), aligned(32, 48))
     require_numba(swiglu)
     extreme = np.array([[1000, -1000, 1, 1]], np.float32)
+    _swiglu_case(swiglu, 4 * noise(9, 2 * 1539), advice, compiled=True)
     _swiglu_case(swiglu, extreme, "Infinity over infinity is NaN: use e to the -gate.", True)
     return said
 
@@ -105,6 +114,7 @@ def _check_vector_swiglu(function: Any) -> str:
         (4 * noise(2, 32), "A row of gate_up is 2 * width long, and a row of out is width."),
         (4 * noise(1, 6), "The last vector of a row may be short."),
         (np.array([[1000, -1000, 1, 1]], np.float32), "Use e to the -gate."),
+        (4 * noise(2, 2 * 1536), "A row may be as wide as a model's."),
         (4 * noise(11, 70), "The last vector of a row may be short."),
     ]:
         rows, width = len(gate_up), gate_up.shape[1] // 2
@@ -126,23 +136,27 @@ def _check_vector_swiglu(function: Any) -> str:
 
 def _check_normalise(function: Any) -> str:
     normalise = _compiled(function)
-    for width, row, first, advice in [
-        (16, 0, 0, "Divide the sum by width, and put eps inside the root."),
-        (48, 0, 0, "Sum the whole row before you scale any of it."),
-        (16, 1, 0, "The row starts at `at`, in both x and out."),
-        (16, 0, 16, "The scales start at `first`."),
-        (3, 0, 0, "The last vector may be short: `width - i` numbers are left."),
-        (35, 2, 5, "The last vector may be short: `width - i` numbers are left."),
+    for width, row, first, eps, advice in [
+        (16, 0, 0, EPS, "Divide the sum by width, and put eps inside the root."),
+        (48, 0, 0, EPS, "Sum the whole row before you scale any of it."),
+        (16, 1, 0, EPS, "The row starts at `at`, in both x and out."),
+        (16, 0, 16, EPS, "The scales start at `first`."),
+        (3, 0, 0, EPS, "The last vector may be short: `width - i` numbers are left."),
+        (576, 2, 0, MODELS_EPS, "Use the arguments `eps` and `width`, not numbers."),
+        (35, 2, 5, EPS, "The last vector may be short: `width - i` numbers are left."),
     ]:
         values, scales = noise(3, width), noise(first + width, seed=1)
-        x, out, right = fenced(values, np.nan), _blank(3, width), aligned(3, width)
-        numpy_rms_norm(values, 0 * values, scales[first:], EPS, right)
-        arguments = x, row * width, width, fenced(scales, np.nan), first, EPS, out
+        x, scale = fenced(values, np.nan), fenced(scales, np.nan)
+        out, right = _blank(3, width), aligned(3, width)
+        numpy_rms_norm(values, 0 * values, scales[first:], eps, right)
+        arguments = x, row * width, width, scale, first, eps, out
         normalise(*arguments)
-        given = f"at = {row * width}, width = {width} and first = {first}"
+        given = f"at = {row * width}, width = {width}, first = {first} and eps = {eps}"
         compare(out[row : row + 1], right[row : row + 1], "its row of out", given, advice)
         _require_inside(out[row], given)
         compare(x, values, "x", given, "Write only to out.")
+        if not np.array_equal(scale, scales):
+            raise Wrong(f"With {given}, it changed `scale`, which every row shares.")
     normalise(x[row:], 0, *arguments[2:-1], alone := _blank(1, width))
     if not np.array_equal(alone[0], out[row]):
         raise Wrong("The same row gets other last digits at another `at`. Treat every row alike.")

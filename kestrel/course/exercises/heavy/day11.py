@@ -9,7 +9,7 @@ from kestrel.course.checking.exercise import Exercise, Wrong
 from kestrel.course.exercises.heavy.best_match import share_of_peak
 from kestrel.course.exercises.heavy.day09 import fenced, require_numba, require_vectors
 from kestrel.course.exercises.heavy.drivers import fit_product, fit_tile
-from kestrel.course.exercises.heavy.tile_referee import check_tile
+from kestrel.course.exercises.heavy.tile_referee import check_tile, require_named_panel
 from kestrel.kernels.cpu.matmul import PANEL, ROWS, matmul, multiply_band, multiply_tile
 from kestrel.kernels.cpu.matvec import matvec
 from kestrel.lessons.loops.bf16 import to_bf16
@@ -28,12 +28,14 @@ CASES = [  # rows, inputs, outputs, and what is new in the case
     (ROWS, 6, 2 * PANEL, "Each panel takes up inputs * PANEL weights."),
     (1, 2, PANEL, "The last tile may have fewer than ROWS rows."),
     (ROWS, 2, 3, "The last panel may have fewer than PANEL outputs."),
+    (7 * ROWS, 576, 5 * PANEL, "Take every size from the arrays."),
     (2 * ROWS + 2, 10, 2 * PANEL + 3, "Tell `store_part` how many rows and outputs are left."),
 ]
 
 
 def _check_product(product: Any) -> str:
     require_numba(product)
+    require_named_panel(product)
     random = np.random.default_rng(0)
     for rows, inputs, outputs, advice in CASES:
         x, weight = (random.integers(1, 9, (n, inputs)).astype(np.float32) for n in (rows, outputs))

@@ -31,8 +31,14 @@ def _check_column_sums(kernel: Any) -> Any:
             f"{least} would do. Make each load read neighbours, and read nothing twice.",
             picture,
         )
-    tall, hint = digits(70, 3), "There may be more rows than TILE."
-    traced("a 70 x 3 matrix", tall.sum(0), hint, kernel, (1,), [tall], 70, 3, 32)
+    for height, width, tile, hint in [
+        (2, 70, 64, "Use TILE, not a number."),
+        (2, 40, 16, "Use TILE, not a number."),
+        (70, 3, 32, "There may be more rows than TILE."),
+    ]:
+        other, grid = digits(height, width), (triton.cdiv(width, tile),)
+        given = f"a {height} x {width} matrix and TILE = {tile}"
+        traced(given, other.sum(0), hint, kernel, grid, [other], height, width, tile)
     compiled(kernel, x, x, rows, columns, 32)
     return f"The sums are right, and for {case} every byte that it fetches is used.", picture
 

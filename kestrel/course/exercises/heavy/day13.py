@@ -18,7 +18,7 @@ def tile_transpose(x: tensor, out: tensor, n: int, TILE: constexpr) -> None:
 def _check_tile_transpose(kernel: Any) -> str:
     for n, tile, hint in [
         (16, 16, "Element [r, c] of x goes to [c, r] of out, which is at c * n + r."),
-        (32, 16, "The tile moves too: tile (0, 1) of x becomes tile (1, 0) of out."),
+        (48, 16, "The tile moves too: tile (0, 1) of x becomes tile (1, 0) of out."),
         (64, 32, "Use TILE and n, not numbers."),
     ]:
         x = digits(n, n).flatten().cumsum(0).view(n, n)  # no two are equal
@@ -53,13 +53,13 @@ def tile_product(a: tensor, b: tensor, out: tensor, n: int, TILE: constexpr) -> 
 def _check_tile_product(kernel: Any) -> str:
     for n, tile, hint in [
         (16, 16, "The tile of `a` goes first, and element [r, c] of a matrix is at r * n + c."),
-        (32, 16, "Each step adds to the sums, and moves along a's rows and down b's columns."),
+        (48, 16, "Each step adds to the sums, and moves along a's rows and down b's columns."),
         (64, 32, "Use TILE and n, not numbers."),
     ]:
-        a, b = digits(2, n, n).half()
+        a, b = digits(2, n, n)
         case, grid = f"n = {n} and TILE = {tile}", (n // tile, n // tile)
-        right = a.float() @ b.float()
-        loaded = traced(case, right, hint, kernel, grid, [a, b], n, tile).loads.nbytes // 2
+        right = a @ b
+        loaded = traced(case, right, hint, kernel, grid, [a, b], n, tile).loads.nbytes // 4
         if loaded > 2 * n**3 // tile:
             raise Wrong(
                 f"For {case} it loads {loaded:,} elements, where {2 * n**3 // tile:,} would do. "

@@ -34,6 +34,11 @@ def _check_lean_centre(kernel: Any) -> str:
         raise Wrong(f"{said}, and spills {made.spilled_bytes} bytes. Hold only part of the row.")
     if full < 1:
         raise Wrong(f"{said}, so its occupancy is {full:.0%}. Try smaller pieces.")
+    row, hint = digits(1, 3 * 4096), "WIDTH need not be a power of two."
+    try:
+        traced("a row of 12,288", row - row.mean(), "", kernel, (1,), [row], row.numel())
+    except Wrong as wrong:
+        raise Wrong(f"{wrong}\n{hint}") from wrong
     return (
         f"{said}, with no spills and full occupancy. The price is that it reads the row "
         f"{loads.nbytes / x.nbytes:g} times."

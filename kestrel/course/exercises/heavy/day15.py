@@ -11,11 +11,16 @@ from kestrel.lessons.gpu.toolkit import triton
 
 
 def _check_constant_filter(kernel: Any) -> str:
-    for count, taps in [(32, (2.0,)), (32, (1.0, 10.0)), (70, (0.375, 0.25, 0.125, 0.75, 1.5))]:
-        x, grid = digits(count + len(taps) - 1), (triton.cdiv(count, 32),)
+    for count, taps, tile in [
+        (32, (2.0,), 32),
+        (32, (1.0, 10.0), 32),
+        (20, (1.0, -2.0, 3.0), 16),
+        (70, (0.375, 0.25, 0.125, 0.75, 1.5), 64),
+    ]:
+        x, grid = digits(count + len(taps) - 1), (triton.cdiv(count, tile),)
         right = x.unfold(0, len(taps), 1) @ torch.tensor(taps)
-        case, hint = f"count = {count} and TAPS = {taps}", "TAPS[k] multiplies x[i + k]."
-        traced(case, right, hint, kernel, grid, [x], count, taps, 32)
+        case = f"count = {count}, TAPS = {taps} and TILE = {tile}"
+        traced(case, right, "TAPS[k] multiplies x[i + k].", kernel, grid, [x], count, taps, tile)
     hint = "TAPS can be indexed only by a number known when compiling: use tl.static_range."
     made = compiled(kernel, x, x, count, taps, 128, hint=hint)
     said = "The sums are right, and it compiles."

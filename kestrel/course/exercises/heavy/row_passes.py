@@ -14,6 +14,7 @@ from kestrel.lessons.locality.tracing import Trace
 from kestrel.lessons.loops.arrays import aligned, noise
 
 SMALL = Level("small", 2048, ways=32)  # room for a few rows of 48 floats, and not for 32 of them
+OLD = 7.0  # in `out` before a call: the engine uses its buffers again without clearing them
 
 
 @numba.njit
@@ -28,9 +29,17 @@ def scale_to_peak(x: ndarray, out: ndarray) -> None:
             out[row, i] = x[row, i] / peak
 
 
+def stale(rows: int, width: int) -> ndarray:
+    out = aligned(rows, width)
+    out[:] = OLD
+    return out
+
+
 def compare(found: ndarray, right: ndarray, name: str, given: str, advice: str) -> None:
     if wrong := np.argwhere(~np.isclose(found, right, rtol=1e-4, atol=1e-6)).tolist():
         row, i = wrong[0]
+        if np.allclose(found, right + OLD):
+            advice = f"It adds to the old values in {name}. Replace them."
         said = f"{name}[{row}, {i}] is {found[row, i]:.5g}, not {right[row, i]:.5g}"
         raise Wrong(f"With {given}, {said}. {advice}")
 
@@ -67,12 +76,13 @@ def _check_peak(scale: Any) -> str:
     cases = [
         (np.array([[1, 4, 2]], np.float32), "Find the peak of the whole row before you divide."),
         (np.array([[1, -4, 2]], np.float32), "The peak is the largest `abs`."),
+        (np.array([[0.25, 0.125]], np.float32), "A peak may be tiny. Start it at 0."),
         (np.array([[8, 4], [1, 2]], np.float32), "Start the peak afresh for each row."),
         (noise(32, 48), ""),
     ]
     for x, advice in cases:
         given = f"x = {x.tolist()}" if x.size < 8 else "x 32 x 48"
-        accesses = traced(scale, x.copy(), out := aligned(*x.shape), given=given)
+        accesses = traced(scale, x.copy(), out := stale(*x.shape), given=given)
         compare(out, x / abs(x).max(axis=1, keepdims=True), "out", given, advice)
     said = fetched_once(accesses, "Finish a row before you start the next.")
     require_no_scratch(scale, x, out)

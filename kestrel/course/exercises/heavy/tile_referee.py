@@ -19,7 +19,12 @@ from kestrel.lessons.loops.bf16 import to_bf16
 from kestrel.lessons.loops.packing import pack_weights
 
 BF16_NAN, UNTOUCHED = 0x7FC0, -12345.0
-FETCH = MARGIN // 2  # in the fence behind the panels, where a request can be marked
+FAR = MARGIN // 2  # places from here on are in the fence behind the panels, and can be marked
+CALLERS = [  # fetch, pace, and the rows of x below the tile
+    (FAR, 0, 0),
+    (FAR + 2 * LINE, LINE, 0),
+    (FAR + 5, 7, 2),
+]
 CASES = [  # row, rows, inputs, panel, outputs, and what is new in the case
     (0, ROWS, 2, 0, PANEL, "`even` goes with input k, and `odd` with input k + 1."),
     (0, ROWS, 6, 0, PANEL, "Each pair of inputs takes up 2 * PANEL weights."),
@@ -30,13 +35,14 @@ CASES = [  # row, rows, inputs, panel, outputs, and what is new in the case
     (0, ROWS, 2, 1, PANEL + 3, "The last panel may have fewer than PANEL outputs."),
     (0, ROWS, 3, 0, PANEL, "An odd last input has an `even`, and no partner in x."),
     (1, SHORT, 1, 0, PANEL, "An odd last input has an `even`, and no partner in x."),
+    (0, ROWS, 4, 2, 4 * PANEL, "`panel` may be any of the panels."),
     (3, 3, 37, 1, 2 * PANEL, "With odd inputs a panel still holds whole pairs: `panels.shape[1]`."),
 ]
 
 
 @helper
 def _marked_prefetch(panels: ndarray, at: int) -> None:
-    put(panels, at if FETCH <= at < MARGIN else FETCH - 1, 0)
+    put(panels, at if FAR <= at < MARGIN else FAR - 1, 0)
 
 
 @helper
@@ -59,8 +65,16 @@ def _watched(function: Any) -> Any:
     return numba.jit(**function.targetoptions)(twin)
 
 
+def require_named_panel(function: Any) -> None:
+    """PANEL has one value on this machine, so no case can tell its name from its number."""
+    code = function.py_func.__code__
+    if PANEL in code.co_consts and "PANEL" not in code.co_names:
+        raise Wrong(f"Write `PANEL`, not {PANEL}. On other processors a panel has another width.")
+
+
 def check_tile(function: Any) -> str:
     require_numba(function)
+    require_named_panel(function)
     tile = _watched(function)
 
     @numba.njit
@@ -72,9 +86,9 @@ def check_tile(function: Any) -> str:
         else:
             tile(zeros(1, PANEL), x, row, rows, w, p, out, fetch, pace)
 
-    for pace in (0, LINE, 7):
+    for caller in CALLERS:
         for case in CASES:
-            _check_case(call, pace, *case)
+            _check_case(call, *caller, *case)
     return (
         f"On all {len(CASES)} shapes it gives the engine's own bits, stays inside its arrays, and "
         "asks ahead for the right places."
@@ -82,17 +96,18 @@ def check_tile(function: Any) -> str:
 
 
 def _check_case(
-    call: Any, pace: int, row: int, rows: int, inputs: int, panel: int, outputs: int, advice: str
-) -> None:
-    x: Any = fenced(noise(row + rows, inputs), np.nan)
+    call: Any, fetch: int, pace: int, below: int,
+    row: int, rows: int, inputs: int, panel: int, outputs: int, advice: str,
+) -> None:  # fmt: skip
+    x: Any = fenced(noise(row + rows + below, inputs), np.nan)
     panels: Any = fenced(pack_weights(to_bf16(noise(outputs, inputs, seed=1))), BF16_NAN)
     out: Any = fenced(np.full((len(x), outputs), UNTOUCHED, np.float32), UNTOUCHED)
     matmul(x, panels, right := aligned(len(x), outputs))
-    call(x, row, rows, panels, panel, out, FETCH, pace)
+    call(x, row, rows, panels, panel, out, fetch, pace)
 
-    given = f"With row = {row}, rows = {rows}, panel = {panel}, pace = {pace}, {inputs} inputs"
-    given += f" and {outputs} outputs"
-    own = np.s_[row:, panel * PANEL : (panel + 1) * PANEL]
+    given = f"With row = {row}, rows = {rows}, panel = {panel}, pace = {pace}, "
+    given += f"x {len(x)} x {inputs} and {outputs} outputs"
+    own = np.s_[row : row + rows, panel * PANEL : (panel + 1) * PANEL]
     if x.base[MARGIN - 1] == 0:
         raise Wrong(f"{given}, it read past the end of x. {advice}")
     if wrong := np.argwhere(~np.isclose(out[own], right[own], atol=1e-4)).tolist():
@@ -100,11 +115,12 @@ def _check_case(
         found = "was never written" if out[i, j] == UNTOUCHED else f"is {out[i, j]:g}"
         raise Wrong(f"{given}, out[{i}, {j}] {found}, and should be {right[i, j]:g}. {advice}")
     if np.count_nonzero(out.base != UNTOUCHED) > out[own].size:
-        raise Wrong(f"{given}, it wrote outside its own tile of `out`. {advice}")
+        cause = "The rows below belong to another tile." if below else advice
+        raise Wrong(f"{given}, it wrote outside its own tile of `out`. {cause}")
     if not np.array_equal(out[own], right[own]):
         raise Wrong(f"{given}, the last digits differ. Add the terms in order: k = 0, 1, 2...")
 
-    asked = np.flatnonzero(panels.base[MARGIN + FETCH - 1 :] == 0) - 1
+    asked = np.flatnonzero(panels.base[MARGIN + FAR - 1 :] == 0) + FAR - 1 - fetch
     each = 2 * PANEL // LINE if pace else 0
     allowed = [pace * np.arange(each * pairs) for pairs in (inputs // 2, (inputs + 1) // 2)]
     if not any(np.array_equal(asked, places) for places in allowed):
