@@ -15,7 +15,8 @@ from kestrel.lessons.loops.machine_code import llvm_of
 from kestrel.lessons.measure.roofline import WIDTHS, busy_loop
 
 QUERIES, KEYS, DEPTH = 480, 4096, 64
-SHAPES = (1, 1, 16), (1, 3, 16), (2, 64, 16), (7, 67, 80), (61, 130, 64)
+SHAPES = [(1, 1, 16), (1, 3, 16), (2, 64, 16), (7, 67, 80), (61, 130, 64)]
+SHAPES += [(QUERIES + 7, 5, 16), (9, 3 * KEYS + 1, 16)]  # more of each than in the timed run
 ROUNDS, STEPS = 9, 1 << 20
 OUTSIDE_HELP = {
     r"numba_xx(dot|gemv|gemm)": "It calls BLAS, through `@` or `np.dot`. Write the loops yourself.",

@@ -20,14 +20,15 @@ FEWEST_PER_PIXEL = 4  # read the image, store a working value, read it back, wri
 
 
 def _check_blur(function: Any) -> str:
-    for height, width, size in [(2, 2, 2), (3, 2, 2), (4, 7, 3), (3, 3, 1), (64, 64, 9)]:
+    for height, width, size in [(1, 3, 1), (2, 2, 2), (3, 2, 2), (4, 7, 3), (3, 3, 1), (64, 64, 9)]:
         image, scratch, out, _ = blur_arrays(height, width, size)
         right = sliding_window_view(image, (size, size)).sum(axis=(2, 3))
         said = f"On an image of {height} x {width}, with size {size},"
         try:  # in Python, where a stray index is an error and cannot damage memory
             accesses = trace(function, image, scratch, out, size)
         except IndexError as error:
-            raise Wrong(f"{said} {error}. `out` has size - 1 fewer rows and columns.") from error
+            shapes = "`scratch` is as large as `image`. `out` has size - 1 fewer rows and columns."
+            raise Wrong(f"{said} {error}. {shapes}") from error
         if not np.array_equal(out, right):
             i, j = np.argwhere(out != right)[0]
             raise Wrong(
