@@ -86,9 +86,9 @@ def check_tile(function: Any) -> str:
         else:
             tile(zeros(1, PANEL), x, row, rows, w, p, out, fetch, pace)
 
-    for caller in CALLERS:
+    for fetch, pace, below in CALLERS:
         for case in CASES:
-            _check_case(call, *caller, *case)
+            _check_case(call, fetch, pace, below, *case)
     return (
         f"On all {len(CASES)} shapes it gives the engine's own bits, stays inside its arrays, and "
         "asks ahead for the right places."
