@@ -1,3 +1,4 @@
+from kestrel.base.rounding import cdiv
 from kestrel.course.labs.rehearsal import rehearse
 
 
@@ -37,6 +38,21 @@ def over_a_copy(scheduler):
     return work
 
 
+def looks_before_admitting(scheduler):
+    work, budget = [], scheduler.max_tokens
+    while budget:
+        request = next(iter([*scheduler.running[len(work) :], *scheduler.waiting]), None)
+        if request not in scheduler.running and not scheduler.admit():
+            break
+        while not scheduler.grow(request):
+            scheduler.preempt(loser := scheduler.running[-1])
+            if loser is request:
+                return work
+        work.append((request, min(request.pending, budget)))
+        budget -= work[-1][1]
+    return work
+
+
 def never_stops(scheduler):
     while True:
         scheduler.admit()
@@ -67,7 +83,7 @@ def recorder(slip):
 def grower(slip):
     def grow_table(scheduler, request):
         pool, table = scheduler.pool, request.block_table
-        missing = pool.blocks_for(len(request.tokens)) - len(table)
+        missing = cdiv(len(request.tokens), 4 if slip == "size" else pool.block_size) - len(table)
         if slip != "partial" and missing > (pool.free if slip == "free" else scheduler.available):
             return False
         for _ in range(min(missing, 1) if slip == "one" else missing):
@@ -111,7 +127,7 @@ def chooser(slip):
         cache = scheduler.cache
         for request in scheduler.waiting:
             ready = cache.ready(request) if slip == "asks early" else None
-            need = scheduler.pool.blocks_for(len(request.tokens))
+            need = cdiv(len(request.tokens), 4 if slip == "size" else scheduler.pool.block_size)
             need -= cache.shared(request) * (slip != "unshared")
             if need > room and slip == "overtakes":
                 continue
@@ -151,7 +167,8 @@ def taker(slip):
         generated = len(request.tokens) - request.prompt_tokens * (slip != "prompt")
         full = len(request.tokens) == engine.max_len and slip != "endless"
         reason = "length" if generated >= request.params.max_tokens or full else None
-        if token in engine.eos_ids and not request.params.ignore_eos:
+        end_ids = (2, 0) if slip == "own ids" else engine.eos_ids
+        if token in end_ids and not request.params.ignore_eos:
             reason = "stop"
         if reason and slip == "early":
             return reason
@@ -193,6 +210,7 @@ MISTAKES = {
         (grower("one"), "computed or not"),
         (grower("eager"), "Evict only when"),
         (grower("front"), "go at the end"),
+        (grower("size"), "It was right in blocks of 4"),
         (lambda scheduler, request: scheduler.grow(request), "the very job"),
     ],
     "remove_request": [
@@ -208,6 +226,7 @@ MISTAKES = {
         (chooser("overtakes"), "does not fit"),
         (chooser("room"), "its room are kept"),
         (chooser("seat"), "its seat and"),
+        (chooser("size"), "It was right in blocks of 4"),
     ],
     "admit_request": [
         (admitter("first"), "not always the first"),
@@ -218,6 +237,7 @@ MISTAKES = {
         (taker("unprepared"), "then `prepare`"),
         (taker("prompt"), "the reply alone"),
         (taker("endless"), "max_len=5"),
+        (taker("own ids"), "eos_ids has [0, 5, 49151]"),
         (taker("early"), "about every token"),
     ],
     "run_step": [
@@ -237,6 +257,7 @@ MISTAKES = {
         (planner(admit=False), "left waiting"),
         (planner(preempt=False), "should have been preempted"),
         (over_a_copy, "which is not running"),
+        (looks_before_admitting, "B is not `ready`"),
         (never_stops, "1,000 times"),
         (lambda scheduler: None, "Return a list"),
         (lambda scheduler: scheduler.schedule(), "the very job"),

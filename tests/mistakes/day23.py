@@ -104,6 +104,7 @@ def masking(slip):
         fits = {"whole": str.__eq__, "inside": str.__contains__}.get(slip, str.startswith)
         allowed = np.array([any(fits(answer, text) for answer in answers) for text in texts])
         allowed &= np.array([bool(piece) or slip == "markers" for piece in pieces])
+        end = 0 if slip == "first marker" else end
         allowed[end] = slip == "ends early" or (written in answers and slip != "never ends")
         masked = logits if slip == "in place" else logits.copy()
         masked[~allowed] = 0 if slip == "zero" else -np.inf
@@ -120,6 +121,7 @@ MISTAKES = {
         (masking("markers"), "has no text"),
         (masking("ends early"), "allowed the end token"),
         (masking("never ends"), "forbade the end token"),
+        (masking("first marker"), "It allowed 'n'"),
         (masking("zero"), "leaves its token a chance"),
         (masking("in place"), "changed `logits`"),
         (masking("booleans"), "a logit for each token"),

@@ -1,4 +1,6 @@
 import hashlib
+import os
+import random
 
 import numpy as np
 
@@ -20,6 +22,40 @@ def chain(pack, chained=True, partial=False):
 
 def four_bytes(block):
     return np.array(block, "<u4").tobytes()
+
+
+def by_hash(token_ids, block_size, parent):
+    found = []
+    for end in range(block_size, len(token_ids) + 1, block_size):
+        key = parent, tuple(token_ids[end - block_size : end])
+        parent = b"".join(hash((key, i)).to_bytes(8, signed=True) for i in range(4))
+        found.append(parent)
+    return found
+
+
+def seeded_by_hash(block):
+    return random.Random(hash(four_bytes(block))).randbytes(32)
+
+
+def by_hash_method(token_ids, block_size, parent):
+    return chain(lambda block: b"%d" % str(block).__hash__())(token_ids, block_size, parent)
+
+
+SALT = os.urandom(16)
+
+
+def salted(token_ids, block_size, parent):
+    return chain(lambda block: SALT + four_bytes(block))(token_ids, block_size, parent)
+
+
+NUMBERS = {}
+
+
+def numbered(token_ids, block_size, parent):
+    def number(block):
+        return NUMBERS.setdefault(tuple(block), len(NUMBERS)).to_bytes(8)
+
+    return chain(number)(token_ids, block_size, parent)
 
 
 def match(cache, request, blocks=None):
@@ -100,6 +136,14 @@ MISTAKES = {
         (chain(bytes), "raised ValueError"),
         (chain(lambda block: four_bytes([polynomial(block) % 2**32])), "not a summary"),
         (chain(lambda block: four_bytes([block[0], block[-1]])), "not a summary"),
+        (chain(lambda block: four_bytes(block[:16])), "three blocks of 128"),
+        (by_hash, "After a restart"),
+        (chain(lambda block: b"%d" % hash(str(block))), "After a restart"),
+        (chain(lambda block: b"%d" % id(four_bytes) + four_bytes(block)), "After a restart"),
+        (chain(seeded_by_hash), "After a restart"),
+        (by_hash_method, "After a restart"),
+        (salted, "After a restart"),
+        (numbered, "After a restart"),
     ],
     "match_prefix": [
         (lambda cache, request: [], "Return a list of entries"),

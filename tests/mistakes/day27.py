@@ -1,6 +1,8 @@
 import os
 import time
 from functools import partial
+from itertools import count
+from typing import ClassVar
 
 from kestrel.cache.store import DiskStore
 from kestrel.course.exercises.day27 import NEEDED, BlockStore
@@ -42,6 +44,47 @@ class InMemory(BlockStore):
         return KEPT[path] if (path := self.path(fingerprint)).exists() else None
 
 
+class NamedByHash(BlockStore):
+    def path(self, fingerprint):
+        return self.home / str(hash(fingerprint))
+
+
+class IndexInTheClass(BlockStore):
+    saved: ClassVar = set()
+
+    def save(self, fingerprint, parent, kv):
+        self.saved.add(self.path(fingerprint))
+        return super().save(fingerprint, parent, kv)
+
+    def load(self, fingerprint):
+        return super().load(fingerprint) if self.path(fingerprint) in self.saved else None
+
+
+class ClockInTheClass(BlockStore):
+    clock = count(1)
+
+    def touch(self, chain):
+        present, now = super().touch(chain), 1000 * next(self.clock)
+        for depth, fingerprint in enumerate(chain[:present]):
+            os.utime(self.path(fingerprint), (now, now - depth))
+        return present
+
+
+class CountsFiles(BlockStore):
+    def tidy(self):
+        paths = sorted(self.home.iterdir(), key=lambda path: -path.stat().st_mtime_ns)
+        for path in paths[self.quota // 4096 :]:
+            path.unlink()
+
+
+class OpenToAll(BlockStore):
+    def save(self, fingerprint, parent, kv):
+        super().save(fingerprint, parent, kv)
+        for path in self.home.parent, self.home, self.path(fingerprint):
+            path.chmod(0o755)
+        return True
+
+
 class Borrowed(DiskStore):
     pass
 
@@ -60,8 +103,9 @@ def placer(evict, fill=True):
 def restorer(slip):
     def restore(cache, request):
         pinned = cache.pinned[request]
-        whole = cache.chain(request, len(request.tokens) // 2)
-        for name in (whole if slip == "last" else cache.reusable(request))[len(pinned) :]:
+        whole = cache.chain(request, len(request.tokens) // cache.pool.block_size)
+        done = request.computed // 2 if slip == "size" else len(pinned)
+        for name in (whole if slip == "last" else cache.reusable(request))[done:]:
             if slip == "direct":
                 data = cache.store.load(name)
                 block = None if data is None else cache.place_block(data)
@@ -109,6 +153,7 @@ MISTAKES = {
     ],
     "restore_prefix": [
         (restorer("last"), "The last token must run"),
+        (restorer("size"), "in blocks of 3"),
         (restorer("direct"), "read the store itself"),
         (restorer("gap"), "stop at the first miss"),
         (restorer("zero"), "even block 0"),
@@ -137,6 +182,11 @@ MISTAKES = {
         (GivesBytes, "array of uint8"),
         (OwnsTheFolder, "notes.txt"),
         (InMemory, "keeps only the files"),
+        (NamedByHash, "After a restart"),
+        (IndexInTheClass, "After a restart"),
+        (ClockInTheClass, "go by their stamps"),
+        (CountsFiles, "each file's own `st_size`"),
+        (OpenToAll, "mode=0o700"),
         (Borrowed, "`DiskStore` does the work"),
     ],
     "break_even_megabytes": [(655.36, "both keys and values"), (5243, "not the 32 query heads")],

@@ -2,6 +2,8 @@ import hashlib
 import os
 from contextlib import suppress
 
+import numpy as np
+
 from kestrel.cache import blockfile
 from kestrel.course.exercises.day27 import BlockStore
 from kestrel.course.exercises.day28 import SafeStore, damaged_blocks
@@ -51,6 +53,21 @@ class RemembersInMemory(SafeStore):
 
     def load(self, fingerprint):
         return super().load(fingerprint) if fingerprint in SAVED else None
+
+
+class ChecksumByHash(SafeStore):
+    def checksum(self, fingerprint, kv):
+        return hash(fingerprint + kv).to_bytes(8, signed=True)
+
+    def save(self, fingerprint, parent, kv):
+        content = self.checksum(fingerprint, kv.tobytes()) + kv.tobytes()
+        return super().save(fingerprint, parent, np.frombuffer(content, np.uint8))
+
+    def load(self, fingerprint):
+        if (found := super().load(fingerprint)) is None:
+            return None
+        sound = found[:8].tobytes() == self.checksum(fingerprint, found[8:].tobytes())
+        return found[8:] if sound else None
 
 
 class OnAStoreWithNoPath:
@@ -155,6 +172,7 @@ MISTAKES = {
         (writing_to(lambda f: f"{os.getpid()}.tmp"), "the partial file stayed"),
         (HidesAFullDisk, "hid the OSError"),
         (RemembersInMemory, "Another process"),
+        (ChecksumByHash, "After a restart"),
         (OnAStoreWithNoPath, "`self.path`, which your BlockStore lacks"),
         (OnATidyThatKnowsOnlyBlocks, "whatever its name"),
     ],

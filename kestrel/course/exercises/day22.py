@@ -2,33 +2,17 @@
 
 import heapq
 from collections.abc import Callable, Sequence
-from string import ascii_uppercase as NAMES
 from typing import Any
 
 import numpy as np
 
-from kestrel.course.checking.exercise import Exercise, Wrong, agrees, brief, number
+from kestrel.course.checking.exercise import Exercise, agrees, number
+from kestrel.course.exercises.plan_scenes import check_plan
 from kestrel.course.exercises.scheduler_scenes import referee
 from kestrel.course.exercises.step_scenes import check_step, check_take
-from kestrel.course.figures.day22 import plan, timeline
-from kestrel.course.labs.rehearsal import Job, Recorder, Row, Step, rehearse, under_load
+from kestrel.course.labs.rehearsal import Recorder, rehearse, under_load
 from kestrel.engine.engine import Engine
-from kestrel.engine.request import Request
-from kestrel.engine.scheduler import Scheduler, Work
-
-BLOCK = 4
-# Jobs, seats, budget and blocks. Each brings in one more rule.
-SCENES: list[tuple[list[Job], int, int, int]] = [
-    ([(3, 3)], 4, 8, 8),
-    ([(10, 2)], 4, 4, 8),
-    ([(3, 2), (2, 3)], 4, 8, 8),
-    ([(3, 4), (7, 2), (2, 2)], 4, 4, 8),
-    ([(2, 2), (2, 4), (2, 2)], 2, 8, 8),
-    ([(4, 3), (2, 4)], 4, 8, 2),
-    ([(2, 4), (4, 3)], 4, 8, 2),
-    ([(4, 6), (4, 6), (3, 6), (2, 3)], 4, 12, 4),
-    ([(9, 14), (6, 12), (11, 9), (3, 13), (7, 8), (5, 10)], 4, 8, 11),
-]
+from kestrel.engine.scheduler import Scheduler
 
 
 def plan_step(scheduler: Any) -> list[Any]:
@@ -49,111 +33,6 @@ def _rung(name: str, method: Any, shown: str, *hints: str) -> Exercise:
         fit=_at(f"scheduler.{method.__name__}"),
         hints=hints,
     )
-
-
-class _Referee(Recorder):
-    """Runs the reader's plan, and stops at the first step that differs from `expected`."""
-
-    function: Any
-    expected: list[Step]
-    calls = 0
-
-    def admit(self) -> bool:
-        self._count_call()
-        return super().admit()
-
-    def grow(self, request: Request) -> bool:
-        self._count_call()
-        self._require_running("grow", request)
-        return super().grow(request)
-
-    def preempt(self, request: Request) -> None:
-        self._require_running("preempt", request)
-        super().preempt(request)
-
-    def _count_call(self) -> None:
-        self.calls += 1
-        if self.calls > 1000:
-            raise Wrong("it asked the same thing 1,000 times. Stop once `admit` returns False.")
-
-    def _require_running(self, verb: str, request: Request) -> None:
-        if request not in self.running:
-            raise Wrong(
-                f"it called `{verb}` on {NAMES[list(self.furthest).index(request)]}, which is not "
-                "running. A preempted request leaves `running`, and gets nothing in this step."
-            )
-
-    def schedule(self) -> Work:
-        self.calls, right = 0, self.expected[len(self.history)]
-        try:
-            work = type(self).function(self)
-            if not _is_work(work):
-                raise Wrong(f"it gave {brief(work)}. Return a list of (request, count) pairs.")
-            if len(dict(work)) < len(work):
-                raise Wrong("it listed one request twice. Each gets one share of a step.")
-            found = self.snapshot(work)
-            if fault := _fault(found, right, self.max_tokens):
-                title = "The step that you planned"
-                drawn = plan(found, BLOCK, self.max_tokens, self.pool.num_blocks, title, fault)
-                raise Wrong(fault, drawn)
-        except Wrong as wrong:
-            raise Wrong(f"In step {len(self.history) + 1}, {wrong}", wrong.picture) from None
-        self.history.append(found)
-        return work
-
-
-def _is_work(work: Any) -> bool:
-    return isinstance(work, list) and all(
-        isinstance(pair, tuple | list) and len(pair) == 2
-        and isinstance(pair[0], Request) and isinstance(pair[1], int | np.integer)
-        for pair in work
-    )  # fmt: skip
-
-
-def _fault(found: Step, right: Step, budget: int) -> str | None:
-    if (spent := sum(row.count for row in found)) > budget:
-        return f"it spent {spent} tokens of a budget of {budget}. A share is at most what is left."
-    rows = list(zip(NAMES, found, right, strict=False))
-    for name, got, want in rows:
-        if got.preemptions > want.preemptions:
-            return f"it preempted {name}. Preempt only while `grow` fails, and only the youngest."
-        if got.preemptions < want.preemptions:
-            return f"the pool ran out, and {name}, the youngest, should have been preempted."
-    return next((f for name, got, want in rows if (f := _row_fault(name, got, want))), None)
-
-
-def _row_fault(name: str, got: Row, want: Row) -> str | None:
-    if got.count > len(got.tokens) - got.computed:
-        return f"{name} got {got.count} tokens, which is more than its `pending`."
-    if got.count and got.state != "running":
-        return f"{name} got tokens, but is not running."
-    if got.count and len(got.blocks) * BLOCK < len(got.tokens):
-        return f"{name} has no slot for some of its tokens. `grow` must succeed before a share."
-    if got.state != want.state == "waiting":
-        return f"it admitted {name} too soon. Serve the running first, and admit if budget is left."
-    if got.state != want.state:
-        return f"{name} was left waiting, though there was room and budget for it."
-    if got.count != want.count:
-        return (
-            f"{name} got {got.count} tokens, not {want.count}. Oldest first, each gets its "
-            "`pending` or what is left of the budget, whichever is less."
-        )
-    return None
-
-
-def _check_plan(function: Any) -> Any:
-    for jobs, seats, budget, blocks in SCENES:
-        limits = {"seats": seats, "budget": budget, "num_blocks": blocks, "block_size": BLOCK}
-        expected = rehearse(jobs, Recorder, **limits)
-        referee = type("Referee", (_Referee,), {"function": function, "expected": expected})
-        try:
-            history = rehearse(jobs, referee, **limits)
-        except Wrong as wrong:
-            prompts = ", ".join(f"{name} of {p}" for name, (p, _) in zip(NAMES, jobs, strict=False))
-            scene = f"Prompts: {prompts}. Budget {budget}, {blocks} blocks of {BLOCK} tokens."
-            raise Wrong(f"{scene}\n{wrong}", wrong.picture) from None
-    said = f"It chunks, admits and preempts rightly in {len(SCENES)} workloads. Here is the last."
-    return said, timeline(history, blocks)
 
 
 def steps_to_finish(replies: Sequence[int], seats: int) -> int:
@@ -225,7 +104,7 @@ EXERCISES = [
     Exercise(
         name="plan_step",
         solution=Scheduler.schedule,
-        check=_check_plan,
+        check=check_plan,
         fit=_at("scheduler.schedule"),
         ours=(plan_step, Recorder.schedule),
         hints=(

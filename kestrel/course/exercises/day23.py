@@ -20,12 +20,14 @@ from kestrel.engine.sampler import draw, kept_weights, logprob, sample
 from kestrel.engine.scheduler import Scheduler, Work
 
 FOUR = np.log(np.array([0.1, 0.4, 0.2, 0.3], np.float32))
+MASKED = np.array([-np.inf, 0, 1, -np.inf], np.float32)
 MANY = np.random.default_rng(0).normal(0, 2, 50).astype(np.float32)
 # Logits, settings, and the likely cause of a wrong token. Each brings in one more rule.
 CASES: list[tuple[np.ndarray, dict[str, Any], str]] = [
     (FOUR, {}, "Lay the chances end to end in order of id, and find the first edge past the roll."),
     (FOUR, {"temperature": 0.5}, "Divide the logits by the temperature, before the exponential."),
     (FOUR + 1000, {}, "Subtract the largest logit first, or the exponential overflows."),
+    (MASKED, {}, "A logit of -inf gives its token no chance, and harms no other."),
     (FOUR, {"top_k": 2}, "Keep the k likeliest in their places, and scale them to add up to 1."),
     (FOUR, {"top_k": 99}, "A top_k beyond the vocabulary keeps every token."),
     (FOUR, {"top_k": -1}, "A top_k of 0 or -1 keeps every token."),
@@ -85,7 +87,7 @@ def _check_draw(function: Any) -> str:
 
 
 def _one_batch(function: Any, rows: list[np.ndarray], settings: list[dict[str, Any]]) -> None:
-    logits = np.array(rows, np.float32).reshape(len(rows), len(FOUR))
+    logits = np.array(rows, np.float32)
     params = [SamplingParams(seed=seed, **each) for seed, each in enumerate(settings)]
     yours, ours = ([Request([0], each) for each in params] for _ in range(2))
     given = logits.copy()
@@ -135,18 +137,18 @@ def _one_choice(got: Any, want: Choice, params: SamplingParams) -> None:
 def _check_sample(function: Any) -> str:
     _refuse_helper(function, sample, logprob)
     greedy, told = {"temperature": 0}, {"logprobs": True}
-    masked, far = np.array([-np.inf, 0, 1, -np.inf]), np.array([0, -300, -400, -500])
+    far = np.array([0, -300, -400, -500])
     batches: list[tuple[list[np.ndarray], list[dict[str, Any]]]] = [
         ([FOUR], [greedy]),
         ([FOUR], [{}]),
         ([FOUR], [greedy | told]),
         ([FOUR + 3], [{"temperature": 0.5, "top_k": 3} | told]),
-        ([FOUR + 1000], [told]),
+        ([MANY + 1000], [told]),
         ([far], [{"temperature": 500} | told]),
-        ([masked], [told]),
-        ([np.array([0, 2, 2, 1])], [greedy]),
+        ([MASKED], [told]),
+        ([np.array([0, 1, 0, 1, 2, 2, 1])], [greedy]),
         ([FOUR], [{"temperature": 1e-9}]),
-        ([FOUR, FOUR[::-1], masked, -FOUR], [{"top_k": 1}, greedy | told, told, greedy]),
+        ([FOUR, FOUR[::-1], MASKED, -FOUR], [{"top_k": 1}, greedy | told, told, greedy]),
     ]
     for rows, settings in batches:
         try:
@@ -233,6 +235,8 @@ def _check_safe(function: Any) -> str:
             ("go E", ["END"]),
             ("go EN", ["!", "END"]),
             ("go ENT", ["END"]),
+            ("So it goes. The E", ["END"]),
+            ("Yes.\nCustomer", ["\nCustomer:"]),
         ],
         "Hold back the longest such ending.": [
             ("".join(letters), ["aab", "bba"])

@@ -10,6 +10,7 @@ from kestrel.cache.fingerprint import fingerprints
 from kestrel.cache.prefix import PrefixCache
 from kestrel.course.checking.exercise import Exercise, Wrong, attempt, brief, number
 from kestrel.course.exercises.cache_referee import check_of
+from kestrel.course.exercises.restarting import WHAT_DIFFERS, new_process
 from kestrel.course.figures.day24 import two_chains
 
 ROOT, OTHER_ROOT = bytes(32), bytes([1] * 32)
@@ -51,12 +52,45 @@ def _check_near_misses(function: Any) -> None:
             )
 
 
+def _check_other_sizes(function: Any) -> None:
+    for size in (1, 3, 16, 128):
+        ids = list(range(1000, 1000 + 3 * size))
+        whole = _chain(function, ids, size=size)
+        changed = _chain(function, [*ids[: 2 * size - 1], 0, *ids[2 * size :]], size=size)
+        if [a == b for a, b in zip(whole, changed, strict=True)] != [True, False, False]:
+            raise Wrong(
+                f"In three blocks of {size}, the last id of the second was changed. That must "
+                "change the second fingerprint and the third, and not the first."
+            )
+        if _chain(function, ids[size:], whole[0], size) != whole[1:]:
+            raise Wrong(
+                f"In blocks of {size}, a chain that goes on from its first fingerprint must be "
+                "the same as one that is made in a single call."
+            )
+
+
+def _check_restart(function: Any) -> None:
+    """The second process has met other prompts first."""
+    ids = [1, 2, 3, 4]
+    with new_process(function, 1) as first:
+        before = _chain(first, ids)
+    with new_process(function, 2) as second:
+        _chain(second, [5, 6, 7, 8, 3, 4], OTHER_ROOT)
+        after = _chain(second, ids)
+    if before != after:
+        raise Wrong(
+            f"After a restart, {ids} got other fingerprints, so day 27's disk would never hit. "
+            f"{WHAT_DIFFERS} Give `hashlib` the parent and the ids themselves, and nothing else."
+        )
+
+
 def _check_fingerprints(function: Any) -> Any:
     for size, length in [(2, 0), (2, 1), (2, 2), (2, 3), (2, 4), (1, 3), (3, 7)]:
         _chain(function, list(range(1, length + 1)), size=size)
     whole = _chain(function, [1, 2, 3, 4])
     if _chain(function, [1, 2, 3, 4]) != whole:
         raise Wrong("Two calls on [1, 2, 3, 4] gave different fingerprints, so nothing could hit.")
+    _check_restart(function)
     if _chain(function, [1, 2, 9, 9])[0] != whole[0]:
         raise Wrong("[1, 2, 3, 4] and [1, 2, 9, 9] must share a first fingerprint, and do not.")
     for a, b, why in TWINS:
@@ -76,6 +110,7 @@ def _check_fingerprints(function: Any) -> Any:
             "[3, 4], with the fingerprint of [1, 2] as its parent, must get what it gets as the "
             "second block of [1, 2, 3, 4]. The engine extends a chain that way as a reply grows."
         )
+    _check_other_sizes(function)
     flipped = (int.from_bytes(whole[0]) ^ int.from_bytes(_chain(function, [1, 3])[0])).bit_count()
     if flipped < 80:  # a sound hash flips 128, give or take 8
         raise Wrong(
@@ -84,7 +119,8 @@ def _check_fingerprints(function: Any) -> Any:
         )
     prompts = [[1, 2, 3, 4, 5, 6], [1, 2, 9, 4, 5, 6]]
     picture = two_chains(prompts, [_chain(function, ids) for ids in prompts], 2)
-    return "It is chained, it can be extended, and it tells close blocks apart.", picture
+    said = "It is chained, can be extended, tells close blocks apart, and survives a restart."
+    return said, picture
 
 
 def polynomial(block: Sequence[int]) -> int:
@@ -102,7 +138,7 @@ def collide(block: list[int]) -> list[int]:
 
 def _check_collide(function: Any) -> str:
     random = np.random.default_rng(0).integers(1, 49000, (20, 16)).tolist()
-    blocks = [[100, 100], [5, 5], [49000, 49000], *random]
+    blocks = [[100, 100], [5, 5], [49000, 49000], [1, 1], [1, 30], [49000, 31], [7, 1, 32], *random]
     for block in blocks:
         twin = attempt(function, list(block))
         said = f"For {brief(block)} it gave {brief(twin)}"
@@ -125,7 +161,7 @@ EXERCISES = [
         fit=lambda function: {"fingerprints": function},
         hints=(
             "Blocks end at `range(block_size, len(token_ids) + 1, block_size)`.",
-            'Four bytes for each id: `np.array(block, "<u4").tobytes()`.',
+            'Four bytes for each id: `packed = b"".join(n.to_bytes(4, "little") for n in block)`.',
             "In the loop, `parent = hashlib.sha256(parent + packed).digest()`. Keep each one.",
         ),
     ),

@@ -12,7 +12,7 @@ from kestrel.cache.tree import PrefixTree
 from kestrel.course.checking.exercise import Exercise, Wrong, agrees, attempt, brief, number
 from kestrel.course.display.picture import Picture, table
 from kestrel.course.exercises.tree_referee import check_of
-from kestrel.lessons.traffic.replay import hit_ratio
+from kestrel.lessons.traffic.replay import hit_ratio, reuse_distances
 from kestrel.lessons.traffic.trace import Trace
 from kestrel.lessons.traffic.workloads import enlarged, generate
 
@@ -90,8 +90,10 @@ class FitsAnyCache:
 
 @cache
 def _workload(trial: Trial) -> tuple[Trace, float]:
-    trace = enlarged(generate(trial.kind, trial.requests), trial.times)
-    return trace, hit_ratio(trace, "lru", CAPACITY * trial.times)
+    """The trace, and LRU's hit ratio. That stays as it is when prompts and cache grow alike."""
+    trace = generate(trial.kind, trial.requests)
+    hits = sum(distance <= CAPACITY for distance in reuse_distances(trace))
+    return enlarged(trace, trial.times), hits / sum(map(len, trace))
 
 
 def _replay(policy: Any, trials: list[Trial]) -> Picture:

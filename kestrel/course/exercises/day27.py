@@ -13,10 +13,12 @@ import numpy as np
 from kestrel.cache.tiered import TieredCache
 from kestrel.course.checking.borrowing import borrowed
 from kestrel.course.checking.exercise import Exercise, Wrong, brief, number
+from kestrel.course.exercises.restarting import WHAT_DIFFERS, new_process
 from kestrel.course.exercises.tiers import check_place, check_restore, check_save
 from kestrel.lessons.crashes.faults import files_in
 
-SIZE = 4096  # bytes in the blocks that the checks store
+SIZE = 4096  # bytes in most of the blocks that the checks store
+OTHER_SIZES = {"S": 600, "L": 3 * SIZE + 100}  # by the first letter of a block's name
 
 
 class BlockStore:
@@ -59,7 +61,8 @@ class BlockStore:
 def block(name: str) -> tuple[bytes, np.ndarray]:
     """A fingerprint and some KV, for a name such as "A1"."""
     random = np.random.default_rng(list(name.encode()))
-    return random.bytes(32), random.integers(0, 256, SIZE, dtype=np.uint8)
+    size = OTHER_SIZES.get(name[0], SIZE)
+    return random.bytes(32), random.integers(0, 256, size, dtype=np.uint8)
 
 
 def holds(store: Any, name: str) -> bool:
@@ -86,6 +89,13 @@ def _use(store: Any, *names: str, save: bool = False) -> Any:
 
 
 def check_store(new_store: Any) -> str:
+    _check_order(new_store)
+    with tempfile.TemporaryDirectory() as scratch:
+        _check_sizes(new_store, Path(scratch, "a new folder"))
+    return "Blocks outlive the store, and the quota takes old tails first."
+
+
+def _check_order(new_store: Any) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder, names = Path(scratch), ["A1", "A2", "A3", "B1", "B2", "B3"]
         (notes := folder / "notes.txt").touch()
@@ -99,7 +109,7 @@ def check_store(new_store: Any) -> str:
             holds(new_store(folder, 9 * SIZE), n) for n in names
         ):
             raise Wrong("A second store on the same folder lacks blocks that the first one saved.")
-        if sum(path.stat().st_size for path in files_in(folder)) < len(names) * SIZE:
+        if _bytes_in(folder) < len(names) * SIZE:
             raise Wrong("The files are smaller than the blocks. A restart keeps only the files.")
         if (present := _use(store, "A1", "Z2", "A3")) != 1:
             raise Wrong(f"Of three blocks, the second is missing. touch gave {present}, not 1.")
@@ -114,7 +124,55 @@ def check_store(new_store: Any) -> str:
                 )
         if not notes.exists():
             raise Wrong("tidy deleted the user's notes.txt. Delete only inside your own folder.")
-    return "Blocks outlive the store, and the quota takes old tails first."
+
+
+def _bytes_in(folder: Path) -> int:
+    return sum(path.stat().st_size for path in files_in(folder))
+
+
+def _check_sizes(new_store: Any, folder: Path) -> None:
+    """Models with blocks of different sizes share a folder, which does not exist at first."""
+    store, names = new_store(folder, 100 * SIZE), ["S1", "L2", "S3", "L4"]
+    if (present := _use(store, *names, save=True)) != len(names):
+        raise Wrong(f"All four blocks of a chain are there, and touch gave {present}.")
+    for path in files_in(folder):
+        on_the_way = [path, *(each for each in path.parents if each.is_relative_to(folder))]
+        if all(each.stat().st_mode & 0o077 for each in on_the_way):
+            raise Wrong("Other users can get at your files. Make your folder with `mode=0o700`.")
+    total = _bytes_in(folder)
+    for quota, right in [(total, names), (total - 1, names[:3])]:
+        (store := new_store(folder, quota)).tidy()
+        if (kept := [name for name in names if holds(store, name)]) != right:
+            raise Wrong(
+                f"The files of a chain of small and large blocks add up to {total:,} bytes. With "
+                f"a quota of {quota:,}, tidy kept {kept}, not {right}. Add up each file's own "
+                "`st_size`, and delete only while the sum is above the quota."
+            )
+
+
+def check_restart(new_store: Any) -> None:
+    """A store's blocks, and the order in which they were used, must be in its files."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, names = Path(scratch), ["A1", "B1", "C1"]
+        with new_process(new_store, 1) as first:
+            store = first(folder, 100 * SIZE)
+            for name in names:
+                _use(store, name, save=True)
+            _use(store, "A1")
+        with new_process(new_store, 2) as second:
+            store = second(folder, _bytes_in(folder) - SIZE // 2)
+            if _use(store, "B1") != 1 or not holds(store, "B1"):
+                raise Wrong(
+                    f"After a restart, a block that was saved before it missed. {WHAT_DIFFERS} "
+                    "Work from the fingerprint's own bytes, and from the files."
+                )
+            store.tidy()
+            if (kept := [name for name in names if holds(store, name)]) != names[:2]:
+                raise Wrong(
+                    "C1 was used, then A1, and after a restart B1. With room for two, tidy kept "
+                    f"{kept}, not {names[:2]}. A restart keeps only the files, so stamp them with "
+                    "`time.time_ns()`, and go by their stamps."
+                )
 
 
 def refuse_our_files(answer: Any) -> None:
@@ -129,6 +187,7 @@ def refuse_our_files(answer: Any) -> None:
 def _check_block_store(new_store: Any) -> str:
     refuse_our_files(new_store)
     shown = check_store(new_store)
+    check_restart(new_store)
     return shown if hasattr(new_store, "path") else f"{shown} Day 28 will also need its `path`."
 
 
@@ -208,7 +267,7 @@ EXERCISES = [
         hints=(
             "Two things happen at two times. The copy is taken now. The file is written later.",
             "Write an inner function `write(entry, copy)`, and queue "
-            "`functools.partial(write, entry, copy)`.",
+            "`functools.partial(write, entry, copy)`. Import `functools` in the cell.",
             "Test the queue's size before you take an entry, so that none is taken and then lost.",
         ),
     ),

@@ -18,6 +18,7 @@ from kestrel.course.exercises.day27 import (
     SIZE,
     BlockStore,
     block,
+    check_restart,
     check_store,
     holds,
     refuse_our_files,
@@ -56,23 +57,23 @@ def _save(store: Any, name: str) -> None:
 
 
 def _check_damage(store: Any, folder: Path) -> None:
-    _save(store, "A1")
+    _save(store, "L1")
     path = max(files_in(folder), key=lambda path: path.stat().st_size)
-    _save(store, "B1")
+    _save(store, "L2")
     own = path.read_bytes()
     other = max((p.read_bytes() for p in files_in(folder) if p != path), key=len)
     spoilt = {how: damage(own, other) for how, damage in DAMAGE.items()}
     spoilt |= {"empty": b"", "its last bit flipped": flip(own, len(own) - 1)}
-    spoilt |= {f"a bit of byte {i} flipped": flip(own, i) for i in range(0, len(own), 499)}
+    spoilt |= {f"a bit of byte {i} flipped": flip(own, i) for i in range(0, len(own), 1499)}
     spoilt["two runs of bytes swapped"] = own[:512] + own[1024:1536] + own[512:1024] + own[1536:]
     for how, content in spoilt.items():
         path.write_bytes(content)
-        found = attempt(store.load, block("A1")[0])
-        if found is not None and not np.array_equal(found, block("A1")[1]):
+        found = attempt(store.load, block("L1")[0])
+        if found is not None and not np.array_equal(found, block("L1")[1]):
             cure = "the fingerprint as well as the KV" if content == other else "all of the KV"
             raise Wrong(f"A damaged file ({how}) was loaded. The checksum must cover {cure}.")
-        _save(store, "A1")
-        if not holds(store, "A1"):
+        _save(store, "L1")
+        if not holds(store, "L1"):
             raise Wrong(
                 f"Saving did not replace a damaged file ({how}), so it would miss for ever."
             )
@@ -102,7 +103,7 @@ def _save_or_mark(store: Any, mark: Path) -> None:
         mark.mkdir()  # a folder, since no file can grow
 
 
-def _check_restart(store: Any, folder: Path) -> None:
+def _check_other_process(store: Any, folder: Path) -> None:
     cut_short(partial(_save, store, "C1"), 100 * SIZE)
     if not holds(type(store)(folder, 100 * SIZE), "C1"):
         raise Wrong("Another process saved a block, and it missed. Keep the checksum in the file.")
@@ -124,10 +125,11 @@ def _check_safe_store(new_store: Any) -> str:
             f"It must still pass day 27's check. {wrong} The inherited `touch` and `tidy` must "
             "work from the files alone, and find each block at `self.path(fingerprint)`."
         ) from wrong
-    for trial in (_check_damage, _check_interruptions, _check_restart):
+    for trial in (_check_damage, _check_interruptions, _check_other_process):
         with tempfile.TemporaryDirectory() as scratch:
             trial(new_store(folder := Path(scratch), 100 * SIZE), folder)
             _check_litter(new_store(folder, 0), folder)
+    check_restart(new_store)
     return "It loaded no damaged file, and lost no sound block to two kills or a full disk."
 
 
@@ -175,7 +177,7 @@ def _inspect(function: Any, random: Random) -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         store = DiskStore(folder := Path(scratch), 100 * SIZE)
-        for name in "ABCDEFG":
+        for name in "ABCDELS":
             _save(store, name)
         sound, *others = random.sample(files_in(folder), 7)
         sound.with_suffix(f".{'0' * 16}.tmp").write_bytes(b"half")
@@ -197,9 +199,10 @@ EXERCISES = [
         needs="a second process",
         fit=lambda store: {"store": store},
         hints=(
-            "Write `hashlib.sha256(fingerprint + data).digest() + data`. In `load`, split the "
-            "file at byte 32, and compute the hash again.",
-            'Write to `path.with_name(f"{secrets.token_hex(8)}.tmp")`, then `replace` the path.',
+            "Import `hashlib`, and write `hashlib.sha256(fingerprint + data).digest() + data`. In "
+            "`load`, split the file at byte 32, and compute the hash again.",
+            'Import `secrets`, write to `path.with_name(f"{secrets.token_hex(8)}.tmp")`, and then '
+            "`replace` the path.",
             "Put both in a `try`, with `finally: temporary.unlink(missing_ok=True)`.",
         ),
     ),
@@ -236,7 +239,8 @@ EXERCISES = [
         check=_check_damaged_blocks,
         needs="the safetensors package",
         hints=(
-            "`safetensors.numpy.load(path.read_bytes())` gives a dictionary of arrays, or raises.",
+            "After `import safetensors.numpy`, `safetensors.numpy.load(path.read_bytes())` gives a "
+            "dictionary of arrays, or raises.",
             'Compare `tensors["fingerprint"].tobytes().hex()` with `path.stem`, and the checksum '
             'with `xxhash.xxh3_128_digest(tensors["kv"].tobytes())`.',
         ),

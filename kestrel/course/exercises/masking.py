@@ -1,15 +1,17 @@
 """Day 23's mask: keep only the tokens that can lead to one of some answers."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from kestrel.course.checking.exercise import Exercise, Wrong, attempt, brief
 
-PIECES = ["", "y", "ye", "yes", "s", "no", "no,", "t", " yet", "es", ""]
-END = 0  # the last token is a marker too, but not the one that ends a reply
-LOGITS = np.linspace(-2, 3, len(PIECES), dtype=np.float32)
+VOCABULARIES = [  # each has two markers, and comes with the id of the one that ends a reply
+    (["", "y", "ye", "yes", "s", "no", "no,", "t", " yet", "es", ""], 0),
+    (["n", "", "o", "", "e", "yes ", " y", " yet", "ye", "s", "t", "y", "no"], 3),
+]
 ANSWERS = ["yes", "no", "not yet"]
 # What has been written, and the answers. Each brings in one more rule.
 CASES = [
@@ -32,11 +34,10 @@ def mask_logits(
     return np.where(allowed, logits, -np.inf)
 
 
-def _cause(token: int, written: str, allowed: bool) -> str:
-    piece = PIECES[token]
-    if token == END:
+def _cause(token: int, piece: str, end: int, written: str, allowed: bool) -> str:
+    if token == end:
         rule = "The end token is allowed exactly when the text is a whole answer."
-        return f"It {'forbade' if allowed else 'allowed'} the end token. {rule}"
+        return f"It {'forbade' if allowed else 'allowed'} the end token, id {end}. {rule}"
     if allowed:
         return f"It forbade {piece!r}, but {written + piece!r} is the start of an answer."
     if not piece:
@@ -45,23 +46,27 @@ def _cause(token: int, written: str, allowed: bool) -> str:
 
 
 def _check(function: Any) -> str:
-    for written, answers in CASES:
-        given = LOGITS.copy()
-        found = attempt(function, given, list(PIECES), END, written, list(answers))
-        right = mask_logits(LOGITS, PIECES, END, written, answers)
+    for (pieces, end), (written, answers) in product(VOCABULARIES, CASES):
+        logits = np.linspace(-2, 3, len(pieces), dtype=np.float32)
+        found = attempt(function, given := logits.copy(), list(pieces), end, written, list(answers))
+        right = mask_logits(logits, pieces, end, written, answers)
         case = f"With {written!r} written, and the answers {answers}:"
         if not isinstance(found, np.ndarray) or found.shape != right.shape or found.dtype == bool:
             raise Wrong(f"It gave {brief(found)}. Return an array with a logit for each token.")
-        if not np.array_equal(given, LOGITS):
+        if not np.array_equal(given, logits):
             raise Wrong("It changed `logits`. Return a new array: the engine still needs these.")
-        if not ((found == LOGITS) | (found == -np.inf)).all():
+        if not ((found == logits) | (found == -np.inf)).all():
             raise Wrong(
                 f"{case}\nIt gave {brief(found)}. Each logit must stay as it is, or become "
                 "-np.inf. Any finite logit, 0 included, leaves its token a chance."
             )
         for token in np.flatnonzero(found != right)[:1]:
-            raise Wrong(f"{case}\n{_cause(int(token), written, bool(right[token] > -np.inf))}")
-    return f"At {len(CASES)} points of a reply, it keeps exactly the tokens that lead to an answer."
+            cause = _cause(int(token), pieces[token], end, written, bool(right[token] > -np.inf))
+            raise Wrong(f"{case}\n{cause}")
+    return (
+        f"At {len(CASES)} points of a reply, in {len(VOCABULARIES)} vocabularies, it keeps exactly "
+        "the tokens that lead to an answer."
+    )
 
 
 MASK_LOGITS = Exercise(

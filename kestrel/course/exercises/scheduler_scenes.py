@@ -15,8 +15,9 @@ from kestrel.engine.pool import BlockPool
 from kestrel.engine.request import Request
 from kestrel.engine.scheduler import Scheduler
 
-BLOCK = 4
-RANDOM_SCENES = 150
+BLOCK = 4  # in the scenes that are written out below
+RANDOM_SCENES, RANDOM_SIZES = 140, (1, 2, 3, 4, 7, 16, 32)
+OTHER_SIZE = f"It was right in blocks of {BLOCK}. Ask `scheduler.pool` about the size of a block."
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,11 @@ class Actor:
     twin: bool = False  # waiting: `should_wait` is True
     preemptions: int = 0
 
-    @property
-    def held(self) -> int:
-        return self.blocks or cdiv(self.computed, BLOCK)
+    def held(self, size: int) -> int:
+        return self.blocks or cdiv(self.computed, size)
+
+    def enlarged(self, times: int) -> "Actor":
+        return replace(self, tokens=self.tokens * times, computed=self.computed * times)
 
 
 @dataclass(frozen=True)
@@ -46,11 +49,23 @@ class Scene:
     seats: int = 4
     who: int = 0  # the request that the call is about
     shares: Sequence[int] = ()  # of a step that has run, for the first running requests
+    size: int = BLOCK  # tokens in a block
+
+    def enlarged(self, times: int) -> "Scene":
+        """The same blocks, each with `times` as many tokens."""
+        return replace(
+            self,
+            rule=OTHER_SIZE,
+            running=[actor.enlarged(times) for actor in self.running],
+            waiting=[actor.enlarged(times) for actor in self.waiting],
+            shares=[share * times for share in self.shares],
+            size=self.size * times,
+        )
 
     def __str__(self) -> str:
-        names = iter(NAMES)
+        names, size = iter(NAMES), self.size
         running = [
-            f"{next(names)} ({a.tokens} tokens, {a.computed} computed, blocks held: {a.held})"
+            f"{next(names)} ({a.tokens} tokens, {a.computed} computed, blocks held: {a.held(size)})"
             for a in self.running
         ]
         waiting = [
@@ -63,7 +78,7 @@ class Scene:
             for a in self.waiting
         ]
         return (
-            f"Blocks of {BLOCK} tokens: {self.free} free and {self.idle} idle. Seats: {self.seats}."
+            f"Blocks of {size} tokens: {self.free} free and {self.idle} idle. Seats: {self.seats}."
             f"\nRunning: {', '.join(running) or 'none'}. Waiting: {', '.join(waiting) or 'none'}."
         )
 
@@ -123,7 +138,7 @@ class WatchedCache(Cache):
         for block in self.lent[: request.actor.shared]:
             self.pool.share(block)
             request.block_table.append(block)
-            request.computed += BLOCK
+            request.computed += self.pool.block_size
 
     def publish(self, request: Request) -> None:
         self.calls.append(f"publish({request}) with {request.computed} computed")
@@ -137,7 +152,8 @@ class Stage:
     """A scene made real, in a scheduler that has `function` as one of its methods."""
 
     def __init__(self, scene: Scene, method: str, function: Any) -> None:
-        pool = WatchedPool(scene.free + scene.idle + sum(a.held for a in scene.running), BLOCK)
+        held = sum(actor.held(scene.size) for actor in scene.running)
+        pool = WatchedPool(scene.free + scene.idle + held, scene.size)
         self.cache = WatchedCache(pool, scene.idle)
         members = {method: function, "__repr__": lambda _: "scheduler"}
         self.scheduler = type("Staged", (Scheduler,), members)(pool, self.cache, scene.seats, 64)
@@ -146,7 +162,7 @@ class Stage:
             request = Named([0] * actor.tokens)
             request.name, request.actor = name, actor
             request.computed, request.preemptions = actor.computed, actor.preemptions
-            request.block_table = [pool.allocate() for _ in range(actor.held)]
+            request.block_table = [pool.allocate() for _ in range(actor.held(scene.size))]
             self.requests.append(request)
         self.scheduler.running += self.requests[: len(scene.running)]
         for request in self.requests[len(scene.running) :]:
@@ -202,16 +218,16 @@ def _play(scene: Scene, method: str, function: Any) -> None:
 
 
 def _random_scene(random: Random, method: str) -> Scene:
-    running = []
+    running, size = [], random.choice(RANDOM_SIZES)
     for _ in range(random.randint(1, 3)):
-        tokens = random.randint(1, 18)
+        tokens = random.randint(1, 4 * size + 2)
         computed = random.choice([tokens - 1, random.randrange(tokens)])
-        blocks = 0 if method == "grow" else cdiv(tokens, BLOCK)
+        blocks = 0 if method == "grow" else cdiv(tokens, size)
         running.append(Actor(tokens, computed, blocks, preemptions=random.randint(0, 1)))
     waiting = []
     for _ in range(random.randint(0, 4)):
-        tokens = random.randint(1, 13)
-        shared = random.randint(0, min(running[0].computed, tokens - 1) // BLOCK)
+        tokens = random.randint(1, 3 * size + 1)
+        shared = random.randint(0, min(running[0].computed, tokens - 1) // size)
         slow, twin = random.random() < 0.4, random.random() < 0.1
         waiting.append(Actor(tokens, 0, 0, shared, slow, twin, random.randint(0, 1)))
     return Scene(
@@ -223,6 +239,7 @@ def _random_scene(random: Random, method: str) -> Scene:
         seats=len(running) + random.randint(0, 4),
         who=random.randrange(len(running) + len(waiting) * (method == "remove")),
         shares=[random.randint(1, a.tokens - a.computed) for a in running[: random.randint(1, 3)]],
+        size=size,
     )
 
 
@@ -231,7 +248,8 @@ def referee(method: str, shown: str) -> Callable[[Any], str]:
 
     def check(function: Any) -> str:
         random = Random(0)
-        scenes = SCENES[method] + [_random_scene(random, method) for _ in range(RANDOM_SCENES)]
+        scenes = SCENES[method] + [scene.enlarged(4) for scene in SCENES[method]]
+        scenes += [_random_scene(random, method) for _ in range(RANDOM_SCENES)]
         for scene in scenes:
             try:
                 _play(scene, method, function)

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import cycle, product
 from string import ascii_uppercase as NAMES
 from types import SimpleNamespace
 from typing import Any
 
 from kestrel.course.checking.exercise import Wrong, attempt, brief
-from kestrel.course.exercises.scheduler_scenes import BLOCK, Named
+from kestrel.course.exercises.scheduler_scenes import Named
 from kestrel.engine.cache import Cache
 from kestrel.engine.engine import Choice, Engine
 from kestrel.engine.params import SamplingParams
@@ -16,7 +16,8 @@ from kestrel.engine.pool import BlockPool
 from kestrel.engine.request import Request
 from kestrel.engine.scheduler import Scheduler, Work
 
-END_IDS = 2, 0
+# The tokens in a prompt, those in its reply so far, and the ids that mean "end of text".
+MOMENTS = [(3, 1, (2, 0)), (1, 0, (5,)), (6, 4, (0, 5, 49_151))]
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Play:
     jobs: Sequence[tuple[int, int]]  # tokens in the prompt, and in the reply
     budget: int = 8
     blocks: int = 8
+    block_size: int = 4
     failing: str = ""  # the request whose sampling raises
     broken: bool = False  # the model raises
 
@@ -32,8 +34,8 @@ class Play:
 PLAYS = [
     Play("No request at all", []),
     Play("One request", [(3, 2)]),
-    Play("A prompt of 10 tokens and a budget of 4", [(10, 2)], budget=4),
-    Play("Three requests, of which two end together", [(3, 2), (1, 2), (2, 4)]),
+    Play("A prompt of 10 tokens and a budget of 4", [(10, 2)], budget=4, block_size=2),
+    Play("Three requests, of which two end together", [(3, 2), (1, 2), (2, 4)], block_size=16),
     Play("Two requests, and choosing a token fails for A", [(3, 2), (2, 3)], failing="A"),
     Play("The model raises an error", [(3, 2)], broken=True),
     Play("A pool too small", [(9, 14), (6, 12), (11, 9), (3, 13), (7, 8), (5, 10)], blocks=7),
@@ -68,14 +70,14 @@ class Logged(Scheduler):
 class Pretend(Engine):
     """It is its own runner. A row of logits is one number, which becomes the next token."""
 
-    def __init__(self, play: Play, max_len: int = 1000) -> None:
+    def __init__(self, play: Play, max_len: int = 1000, end_ids: Sequence[int] = ()) -> None:
         self.play, self.log = play, list[str]()
-        scheduler = Logged(BlockPool(play.blocks, BLOCK), Cache(), 4, play.budget)
+        scheduler = Logged(BlockPool(play.blocks, play.block_size), Cache(), 4, play.budget)
         scheduler.log = self.log
         # The model's own limit is higher than the engine's, as it is when the pool is small.
         intake: Any = SimpleNamespace(max_len=max_len + 5, pool_tokens=max_len - 1)
         runner: Any = SimpleNamespace(run=self._run)
-        super().__init__(intake, scheduler, runner, self._sample, frozenset(END_IDS))
+        super().__init__(intake, scheduler, runner, self._sample, frozenset(end_ids))
         self.close.detach()
         self.requests = [
             _named(name, prompt, SamplingParams(max_tokens=reply))
@@ -175,10 +177,14 @@ def check_step(function: Any) -> str:
     )
 
 
-def _take(function: Any, token: int, params: SamplingParams, max_len: int, stops: Any) -> Any:
-    """A prompt of 3 tokens gets the second token of its reply. Returns all that happened."""
-    engine, request, calls = Pretend(PLAYS[0], max_len), _named("request", 3, params), []
-    request.tokens.append(7)
+def _take(
+    function: Any, moment: Any, token: int, params: SamplingParams, max_len: int, stops: Any
+) -> Any:
+    """A request gets one more token. Returns all that happened."""
+    prompt, written, end_ids = moment
+    engine, request = Pretend(PLAYS[0], max_len, end_ids), _named("request", prompt, params)
+    request.tokens += [7] * written
+    calls = []
 
     def prepare(request: Request) -> None:
         calls.append(f"prepare with {len(request.tokens)} tokens")
@@ -193,13 +199,23 @@ def _take(function: Any, token: int, params: SamplingParams, max_len: int, stops
 
 
 def check_take(function: Any) -> str:
-    cases = list(product((None, False, True), (False, True), (9, 5, 6), (9, 2, 3), (8, *END_IDS)))
-    for stops, ignore, max_len, most, token in cases:
-        case = token, SamplingParams(max_tokens=most, ignore_eos=ignore), max_len, stops
+    spare = 4, 0, 1  # how many more tokens a limit allows, after this one
+    cases = [
+        (stops, ignore, moment, *rest)
+        for (stops, ignore), moment in zip(
+            product((None, False, True), (False, True)), cycle(MOMENTS)
+        )
+        for rest in product(spare, spare, (8, *moment[2]))
+    ]
+    for stops, ignore, moment, len_spare, reply_spare, token in cases:
+        prompt, written, end_ids = moment
+        most, max_len = written + 1 + reply_spare, prompt + written + 1 + len_spare
+        case = moment, token, SamplingParams(max_tokens=most, ignore_eos=ignore), max_len, stops
         reply = "`reply` is None" if stops is None else f"`reply.add` returns {stops}"
         scene = (
-            f"A prompt of 3 tokens gets token {token} as the second of its reply. eos_ids is "
-            f"{set(END_IDS)}, ignore_eos={ignore}, max_tokens={most}, max_len={max_len}, {reply}."
+            f"Tokens so far: {prompt} of prompt and {written} of reply. The next is id {token}. "
+            f"eos_ids has {list(end_ids)}, ignore_eos={ignore}, max_tokens={most}, "
+            f"max_len={max_len}, {reply}."
         )
         try:
             found = _take(function, *case)

@@ -4,7 +4,7 @@ import queue
 from collections import deque
 from collections.abc import Callable
 from inspect import signature
-from itertools import product
+from itertools import cycle, product
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -13,9 +13,10 @@ import numpy as np
 from kestrel.cache.tree import Entry
 from kestrel.course.checking.exercise import Wrong, attempt, brief
 from kestrel.engine.request import Request
-from kestrel.lessons.crashes.toy import BLOCK_BYTES, BLOCK_SIZE, ToyCache, ToyStore, kv_of
+from kestrel.lessons.crashes.toy import ToyCache, ToyStore, kv_of
 
 MOST_CALLS = 500
+BLOCK_SIZES = 2, 3, 16
 
 
 class _Cache(ToyCache):
@@ -49,11 +50,10 @@ def _bytes_in(cache: ToyCache, block: int) -> bytes:
 
 
 def check_place(function: Any) -> str:
-    data = kv_of(b"new data")
     cases = [(1, 0, 0), (1, 2, 0), (3, 1, 0), (0, 1, 0), (0, 3, 0), (0, 0, 1)]
-    for free, idle, fetched in cases:
-        cache = _Cache(free + idle + fetched)
-        cache.compute(range(BLOCK_SIZE * idle + 1))
+    for (free, idle, fetched), size in zip(cases, cycle(BLOCK_SIZES)):
+        cache, data = _Cache(free + idle + fetched, size), kv_of(b"new data", size)
+        cache.compute(range(size * idle + 1))
         if fetched:  # a block that was read ahead is not in the tree, and can be evicted too
             fetch: Any = SimpleNamespace(blocks={b"ahead": cache.pool.allocate()}, stop=tuple)
             cache.prefetcher.fetches[Request([0])] = fetch
@@ -72,17 +72,19 @@ def check_place(function: Any) -> str:
         if _bytes_in(cache, block) != data.tobytes():
             raise Wrong(f"{said} Block {block} does not hold the data. Fill it.")
         for name, entry in cache.tree.entries.items():
-            if _bytes_in(cache, entry.block) != kv_of(name).tobytes():
+            if _bytes_in(cache, entry.block) != kv_of(name, size).tobytes():
                 raise Wrong(f"{said} It wrote over block {entry.block}, which is still cached.")
     return f"In {len(cases)} pools it filled one block, and evicted only when none was free."
 
 
 def check_restore(function: Any) -> str:
+    lengths = {2: range(1, 8), 3: (3, 4, 8, 13), 16: (16, 17, 47)}  # by the size of a block
     cases = [
-        (length, in_memory, stored, full)
-        for length in range(1, 10)
-        for in_memory in range((length - 1) // BLOCK_SIZE + 1)
-        for stored in product((True, False), repeat=length // BLOCK_SIZE)
+        (size, length, in_memory, stored, full)
+        for size in lengths
+        for length in lengths[size]
+        for in_memory in range((length - 1) // size + 1)
+        for stored in product((True, False), repeat=length // size)
         for full in (False, True)
     ]
     for case in cases:
@@ -91,20 +93,20 @@ def check_restore(function: Any) -> str:
 
 
 def _restore_once(
-    function: Any, length: int, in_memory: int, stored: tuple[bool, ...], full: bool
+    function: Any, size: int, length: int, in_memory: int, stored: tuple[bool, ...], full: bool
 ) -> None:
-    cache, tokens = _Cache(5), list(range(length))
+    cache, tokens = _Cache(5, size), list(range(length))
     if full:
-        cache.compute(range(100, 111))
-    cache.compute(tokens[: BLOCK_SIZE * in_memory + 1])
+        cache.compute(range(100, 101 + 5 * size))
+    cache.compute(tokens[: size * in_memory + 1])
     request = cache.start(tokens)
     chain, on_disk = cache.chain(request, len(stored)), [i for i, s in enumerate(stored) if s]
-    cache.store.blocks = {chain[i]: kv_of(chain[i]) for i in on_disk}
+    cache.store.blocks = {chain[i]: kv_of(chain[i], size) for i in on_disk}
     cache.unsaved.clear()
-    reusable = (length - 1) // BLOCK_SIZE
+    reusable = (length - 1) // size
     end = next((i for i in range(in_memory, reusable) if not stored[i]), reusable)
     said = (
-        f"A prompt has {length} tokens, in blocks of {BLOCK_SIZE}. Memory had its first "
+        f"A prompt has {length} tokens, in blocks of {size}. Memory had its first "
         f"{in_memory} blocks, and the store has blocks {on_disk}.{' The pool is full.' * full}"
     )
     asks, loads = _watch(cache, "from_disk"), _watch(cache.store, "load")
@@ -119,10 +121,10 @@ def _restore_once(
         elif asked and asked == right[: len(asked)]:
             cause = "It stopped early. Only None is a miss: 0 is a block's number."
         raise Wrong(f"{said} It asked `from_disk` for blocks {asked}, not {right}. {cause}")
-    if (lent := len(request.block_table)) != end or request.computed != BLOCK_SIZE * end:
+    if (lent := len(request.block_table)) != end or request.computed != size * end:
         raise Wrong(
             f"{said} The request has {lent} blocks and {request.computed} computed tokens, not "
-            f"{end} and {BLOCK_SIZE * end}. Lend each block that comes, once, even block 0."
+            f"{end} and {size * end}. Lend each block that comes, once, even block 0."
         )
     _check_links(cache, request, chain[:end], said)
     if cache.unsaved:
@@ -139,7 +141,7 @@ def _check_links(cache: ToyCache, request: Request, chain: list[bytes], said: st
         if entry.parent is not (entries[i - 1] if i else None):
             parent = f"the entry of block {i - 1}" if i else "None"
             raise Wrong(f"{said} The parent of block {i} should be {parent}.")
-        if _bytes_in(cache, block) != kv_of(chain[i]).tobytes():
+        if _bytes_in(cache, block) != kv_of(chain[i], cache.pool.block_size).tobytes():
             raise Wrong(f"{said} Block {i} holds other bytes than the store's.")
         if (entry.users, cache.pool.ref_count[block]) != (1, 2):
             raise Wrong(f"{said} Block {i} needs one user and two holders. `lend` sees to both.")
@@ -177,15 +179,15 @@ class _KeepsHeads(ToyStore):
 def check_save(function: Any) -> str:
     cases = [(0, 0, 2, 0), (1, 0, 2, 0), (2, 0, 4, 0), (3, 0, 2, 0), (1, 1, 2, 0), (3, 0, 3, 2)]
     cases += [(2, 0, 2, 2), (2, 0, 2, 4), (4, 2, 3, 0), (5, 1, 3, 1)]
-    for case in cases:
-        _save_once(function, *case)
+    for case, size in zip(cases, cycle(BLOCK_SIZES)):
+        _save_once(function, size, *case)
     return f"In {len(cases)} cases each job held a copy, parents came first, and the limit held."
 
 
-def _save_once(function: Any, new: int, evicted: int, limit: int, queued: int) -> None:
-    cache = _Cache(8)
-    cache.compute(range(100, 101 + BLOCK_SIZE * evicted))
-    cache.compute(range(BLOCK_SIZE * new + 1))
+def _save_once(function: Any, size: int, new: int, evicted: int, limit: int, queued: int) -> None:
+    cache = _Cache(8, size)
+    cache.compute(range(100, 101 + size * evicted))
+    cache.compute(range(size * new + 1))
     for _ in range(evicted):
         cache.evict()
     live = [entry for entry in cache.unsaved if not entry.evicted]
@@ -213,13 +215,13 @@ def _save_once(function: Any, new: int, evicted: int, limit: int, queued: int) -
     if cache.unsaved is not unsaved or list(deque.__iter__(unsaved)) != live[len(due) :]:
         raise Wrong(f"{said} The {len(live) - len(due)} newest must stay in `unsaved`, no others.")
     for block in range(cache.pool.num_blocks):  # the disk is slow, and every block is reused
-        cache.memory.fill_block(block, np.zeros(BLOCK_BYTES, np.uint8))
+        cache.memory.fill_block(block, np.zeros(cache.memory.block_bytes, np.uint8))
     for i, (job, entry) in enumerate(zip(list(jobs.queue)[queued:], due, strict=True)):
         if not callable(job):
             raise Wrong(f"{said} It queued {brief(job)}. A job is a function of no arguments.")
         saves.clear()
         _told(said, job)
-        _check_saved(saves, entry, f"{said} Job {i}")
+        _check_saved(saves, entry, size, f"{said} Job {i}")
     if (counted := cache.counts["disk_saved_blocks"]) != (kept := min(len(due), 1)):
         raise Wrong(f"{said} The store kept {kept}, and disk_saved_blocks is {counted}.")
 
@@ -241,20 +243,20 @@ def _watch_copies(cache: Any) -> list[int]:
     return opened
 
 
-def _check_saved(saves: list[tuple[Any, ...]], entry: Entry, said: str) -> None:
+def _check_saved(saves: list[tuple[Any, ...]], entry: Entry, size: int, said: str) -> None:
     if len(saves) != 1:
         raise Wrong(f"{said} called `store.save` {len(saves)} times. Each job saves one block.")
     name, parent, kv = saves[0]
     if name != entry.fingerprint:
         raise Wrong(
             f"{said} saved another block than its own. Parents go first. And a function made in "
-            "a loop sees the loop's last values, unless you bind them with `partial`."
+            "a loop sees the loop's last values, unless you bind them with `functools.partial`."
         )
     if parent != (entry.parent.fingerprint if entry.parent else None):
         raise Wrong(f"{said} gave the parent {brief(parent)}. Give its fingerprint, or None.")
     if not isinstance(kv, np.ndarray):
         raise Wrong(f"{said} saved {brief(kv)}. Call the copy, to get its array.")
-    if not np.array_equal(kv, kv_of(name)):
+    if not np.array_equal(kv, kv_of(name, size)):
         raise Wrong(
             f"{said} saved the wrong bytes. The block was reused before the job ran. "
             "Take each job's own copy before you queue it."
@@ -270,7 +272,7 @@ def check_read(function: Any) -> str:
         "raises ValueError": (ValueError("the checksum is wrong"), 1),
         "raises an error of its own": (type("StoreError", (Exception,), {})(), 1),
         "gives one byte too few": (sound[:-1], 1),
-        "gives one byte too many": (np.zeros(BLOCK_BYTES + 1, np.uint8), 1),
+        "gives one byte too many": (np.zeros(sound.size + 1, np.uint8), 1),
         "gives an empty array": (sound[:0], 1),
         "gives the right count of numbers, of two bytes each": (sound.astype(np.uint16), 1),
         "gives `bytes`, and not an array": (sound.tobytes(), 1),
@@ -289,7 +291,8 @@ def _read_once(function: Any, said: str, outcome: Any, failures: int) -> None:
 
     cache: Any = _Cache(1)
     cache.store.load, right = load, None if failures else outcome
-    cache.memory.block_bytes = BLOCK_BYTES if right is None else right.nbytes
+    if right is not None:
+        cache.memory.block_bytes = right.nbytes
     loads, reports = _watch(cache.store, "load"), _watch(cache.writer, "failed")
     found = _told(f"{said} Nothing may escape, but", function, cache, bytes(32))
     if type(found) is not type(right) or not np.array_equal(np.asarray(found), np.asarray(right)):

@@ -13,19 +13,18 @@ from kestrel.cache.writer import Writer
 from kestrel.engine.pool import BlockPool
 from kestrel.engine.request import Request
 
-BLOCK_SIZE, BLOCK_BYTES = 2, 8
+BLOCK_SIZE, TOKEN_BYTES = 2, 4
 
 
-def kv_of(fingerprint: bytes) -> np.ndarray:
+def kv_of(fingerprint: bytes, block_size: int = BLOCK_SIZE) -> np.ndarray:
     """What the toy's model would compute for a block."""
-    return np.frombuffer(fingerprint[:BLOCK_BYTES], np.uint8)
+    return np.frombuffer((fingerprint * block_size)[: block_size * TOKEN_BYTES], np.uint8)
 
 
 class ToyMemory:
-    block_bytes = BLOCK_BYTES
-
-    def __init__(self, num_blocks: int) -> None:
-        self._kv = np.zeros((num_blocks, BLOCK_BYTES), np.uint8)
+    def __init__(self, num_blocks: int, block_size: int) -> None:
+        self.block_bytes = block_size * TOKEN_BYTES
+        self._kv = np.zeros((num_blocks, self.block_bytes), np.uint8)
 
     def copy_block(self, block: int) -> Callable[[], np.ndarray]:
         return self._kv[block].copy().ravel
@@ -66,8 +65,8 @@ class ToyCache(TieredCache):
     new_writer = PausedWriter
     store: ToyStore
 
-    def __init__(self, num_blocks: int) -> None:
-        pool, memory = BlockPool(num_blocks, BLOCK_SIZE), ToyMemory(num_blocks)
+    def __init__(self, num_blocks: int, block_size: int = BLOCK_SIZE) -> None:
+        pool, memory = BlockPool(num_blocks, block_size), ToyMemory(num_blocks, block_size)
         super().__init__(pool, LRU(), "toy", fingerprints, ToyStore(), memory)
         self.writer.jobs.get()  # the opening `tidy`
         self.max_jobs = 0  # so new blocks stay in `unsaved`
@@ -79,9 +78,9 @@ class ToyCache(TieredCache):
 
     def compute(self, tokens: Sequence[int]) -> None:
         """Leave a prompt's full blocks in memory, as a finished request does."""
-        request = self.start(tokens)
-        for name in self.chain(request, len(tokens) // BLOCK_SIZE)[len(request.block_table) :]:
-            request.block_table.append(self.place_block(kv_of(name)))
+        request, size = self.start(tokens), self.pool.block_size
+        for name in self.chain(request, len(tokens) // size)[len(request.block_table) :]:
+            request.block_table.append(self.place_block(kv_of(name, size)))
         request.computed = len(tokens)
         self.publish(request)
         self.release(request)
