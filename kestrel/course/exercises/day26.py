@@ -1,6 +1,7 @@
 """Eviction."""
 
 import math
+from collections import OrderedDict
 from dataclasses import dataclass
 from functools import cache
 from numbers import Real
@@ -12,7 +13,7 @@ from kestrel.cache.tree import PrefixTree
 from kestrel.course.checking.exercise import Exercise, Wrong, agrees, attempt, brief, number
 from kestrel.course.display.picture import Picture, table
 from kestrel.course.exercises.tree_referee import check_of
-from kestrel.lessons.traffic.replay import hit_ratio, reuse_distances
+from kestrel.lessons.traffic.replay import hit_ratio
 from kestrel.lessons.traffic.trace import Trace
 from kestrel.lessons.traffic.workloads import enlarged, generate
 
@@ -88,12 +89,24 @@ class FitsAnyCache:
         self.cached.discard(fingerprint)
 
 
+def _lru_hits(trace: Trace) -> int:
+    """What the tree gets with LRU, in far less time. Used tail first, a head outlives its tail."""
+    hits, cached = 0, OrderedDict[bytes, None]()
+    for request in trace:
+        hits += len(cached.keys() & request)
+        for name in reversed(request):
+            cached[name] = None
+            cached.move_to_end(name)
+        while len(cached) > CAPACITY:
+            cached.popitem(last=False)
+    return hits
+
+
 @cache
 def _workload(trial: Trial) -> tuple[Trace, float]:
     """The trace, and LRU's hit ratio. That stays as it is when prompts and cache grow alike."""
     trace = generate(trial.kind, trial.requests)
-    hits = sum(distance <= CAPACITY for distance in reuse_distances(trace))
-    return enlarged(trace, trial.times), hits / sum(map(len, trace))
+    return enlarged(trace, trial.times), _lru_hits(trace) / sum(map(len, trace))
 
 
 def _replay(policy: Any, trials: list[Trial]) -> Picture:

@@ -16,7 +16,7 @@ from kestrel.engine.scheduler import Work
 
 
 class _OnDisk(Cache):
-    """The first block of every prompt is on a disk. B's is slow, and comes after A has run."""
+    """Every prompt's first block is on a disk, and B's comes late. A preempted one shares A's."""
 
     def __init__(self, scheduler: Recorder) -> None:
         self.scheduler = scheduler
@@ -24,9 +24,17 @@ class _OnDisk(Cache):
     def ready(self, request: Request) -> bool:
         return bool(self.scheduler.history) or list(self.scheduler.furthest).index(request) != 1
 
+    def shared(self, request: Request) -> int:
+        oldest = self.scheduler.running[:1]
+        return int(request.preemptions > 0 and any(other.block_table for other in oldest))
+
     def claim(self, request: Request) -> None:
-        request.block_table.append(self.scheduler.pool.allocate())
-        request.computed = self.scheduler.pool.block_size
+        pool = self.scheduler.pool
+        if self.shared(request):
+            pool.share(block := self.scheduler.running[0].block_table[0])
+        else:
+            block = pool.allocate()
+        request.block_table, request.computed = [block], pool.block_size
 
 
 class Workload(NamedTuple):
@@ -49,7 +57,7 @@ SCENES = [  # each brings in one more rule
     Workload([(8, 3), (6, 4)], 4, 16, 2, size=8),
     Workload([(4, 6), (4, 6), (3, 6), (2, 3)], 4, 12, 4),
     Workload([(2, 3), (2, 3), (1, 3), (1, 2), (1, 2)], 5, 12, 5, size=2),
-    Workload([(3, 2), (7, 2), (5, 2)], 3, 6, 10, size=2, on_disk=True),
+    Workload([(6, 5), (10, 3), (7, 4)], 3, 12, 6, size=5, on_disk=True),
     Workload([(9, 14), (6, 12), (11, 9), (3, 13), (7, 8), (5, 10)], 4, 8, 11),
 ]
 
@@ -140,7 +148,10 @@ def _row_fault(name: str, got: Row, want: Row, size: int) -> str | None:
     if got.count and len(got.blocks) * size < len(got.tokens):
         return f"{name} has no slot for some of its tokens. `grow` must succeed before a share."
     if got.state != want.state == "waiting":
-        return f"it admitted {name} too soon. Serve the running first, and admit if budget is left."
+        return (
+            f"it admitted {name} too soon. Serve the running first, and admit if budget is left. "
+            "Once a request has had to preempt itself, the plan is complete."
+        )
     if got.state != want.state:
         return f"{name} was left waiting, though there was room and budget for it."
     if got.count != want.count:
