@@ -6,12 +6,13 @@ import linecache
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from io import StringIO
 from typing import Any
 
 from kestrel.course.checking.extract import definition, standalone
 
+NAME = "restarted_answer"
 PER_PROCESS = (builtins, "hash"), (builtins, "id"), (os, "getpid")
 WHAT_DIFFERS = (
     "Python's `hash` and `id` may give other numbers in a new process, a random salt is drawn "
@@ -22,11 +23,11 @@ WHAT_DIFFERS = (
 @contextmanager
 def new_process(answer: Any, number: int) -> Iterator[Any]:
     """Run the answer's source again, with a `hash` and an `id` that depend on `number`."""
-    real = [getattr(owner, name) for owner, name in PER_PROCESS]
+    source, real = _source_of(answer), [getattr(owner, name) for owner, name in PER_PROCESS]
     try:
         for (owner, name), function in zip(PER_PROCESS, real, strict=True):
             setattr(owner, name, _salted(function, number, getattr(answer, "__module__", "")))
-        yield _loaded_again(answer)
+        yield _loaded(source, answer)
     finally:
         for (owner, name), function in zip(PER_PROCESS, real, strict=True):
             setattr(owner, name, function)
@@ -54,16 +55,19 @@ class _CallHash(ast.NodeTransformer):
         return node
 
 
-def _loaded_again(answer: Any) -> Any:
-    """An answer that cannot be saved and loaded stays as it is. Saving will tell the reader why."""
-    if (found := definition(answer)) is None:
-        return answer
-    linecache.checkcache(found.file)  # a saved part may have been edited since it was last read
-    namespace: dict[str, Any] = {"__name__": "restarted"}
+def _source_of(answer: Any) -> str:
+    """As it would be saved, or "" if it cannot be."""
+    if found := definition(answer):
+        linecache.checkcache(found.file)  # a saved part may have been edited since it was read
     try:
-        tree = ast.parse(standalone(answer, found.node.name))
-        with redirect_stdout(StringIO()):
-            exec(ast.unparse(_CallHash().visit(tree)), namespace)
-    except Exception:
-        return answer
-    return namespace[found.node.name]
+        return ast.unparse(_CallHash().visit(ast.parse(standalone(answer, NAME))))
+    except ValueError:
+        return ""
+
+
+def _loaded(source: str, answer: Any) -> Any:
+    """An answer that cannot be saved and loaded stays as it is. Saving will tell the reader why."""
+    namespace: dict[str, Any] = {"__name__": "restarted"}
+    with suppress(Exception), redirect_stdout(StringIO()):
+        exec(source, namespace)
+    return namespace.get(NAME, answer)
