@@ -45,6 +45,6 @@ MISTAKES = {
     "tokens_saved_by_moving": [(460, "Only whole blocks"), (496, "before it too")],
     "first_turn_kept": [
         (lambda turns, limit: max(0, turns - limit), "drop more at once"),
-        (lambda turns, limit: turns // limit * limit, "keeps from 2 to 4 turns"),
+        (lambda turns, limit: turns // limit * limit, "keeps from 1 to 2 turns"),
     ],
 }

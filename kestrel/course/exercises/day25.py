@@ -44,7 +44,7 @@ def first_turn_kept(turns: int, limit: int) -> int:
 
 
 def _check_window(function: Any) -> str:
-    for limit in (4, 6, 8, 14, 20):
+    for limit in (2, 4, 6, 14, 20):
         starts = [attempt(function, turns, limit) for turns in range(61)]
         for turns, start in enumerate(starts):
             least, most = min(turns, limit // 2), min(turns, limit)
