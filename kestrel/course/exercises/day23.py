@@ -210,7 +210,7 @@ def _score_waits(kind: Any) -> float:
     if not (isinstance(kind, type) and issubclass(kind, Scheduler)):
         raise Wrong("The answer is a subclass of `Scheduler`.")
     try:
-        mean_seconds(kind, traffic(4, count=20, rate=20))  # a burst, held to the rules alone
+        mean_seconds(kind, traffic(11, count=30, rate=20))  # a burst, held to the rules alone
         return fmean(mean_seconds(kind, traffic(seed)) for seed in (1, 2, 3))
     except BrokenRule as broken:
         raise Wrong(str(broken)) from None
