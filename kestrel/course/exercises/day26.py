@@ -1,6 +1,7 @@
 """Eviction."""
 
 import math
+from collections import OrderedDict
 from dataclasses import dataclass
 from functools import cache
 from numbers import Real
@@ -88,10 +89,24 @@ class FitsAnyCache:
         self.cached.discard(fingerprint)
 
 
+def _lru_hits(trace: Trace) -> int:
+    """What the tree gets with LRU, in far less time. Used tail first, a head outlives its tail."""
+    hits, cached = 0, OrderedDict[bytes, None]()
+    for request in trace:
+        hits += len(cached.keys() & request)
+        for name in reversed(request):
+            cached[name] = None
+            cached.move_to_end(name)
+        while len(cached) > CAPACITY:
+            cached.popitem(last=False)
+    return hits
+
+
 @cache
 def _workload(trial: Trial) -> tuple[Trace, float]:
-    trace = enlarged(generate(trial.kind, trial.requests), trial.times)
-    return trace, hit_ratio(trace, "lru", CAPACITY * trial.times)
+    """The trace, and LRU's hit ratio. That stays as it is when prompts and cache grow alike."""
+    trace = generate(trial.kind, trial.requests)
+    return enlarged(trace, trial.times), _lru_hits(trace) / sum(map(len, trace))
 
 
 def _replay(policy: Any, trials: list[Trial]) -> Picture:
