@@ -58,6 +58,8 @@ def faults_of(module, entry):
 def test_every_public_name_is_there_and_takes_the_same_arguments():
     faults = []
     for name, *entries in rows("names.txt"):
+        if name.startswith("kestrel.course.exercises."):
+            continue  # the insides of checks. What a chapter imports from them is tested below
         try:
             module = importlib.import_module(name)
         except ModuleNotFoundError as error:

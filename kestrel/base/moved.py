@@ -54,9 +54,6 @@ NAMES = {
         "DTYPES": "devices:DTYPES",
         "MAX_POOL_TOKENS": "devices:MAX_POOL_TOKENS",
     },
-    "course.exercises.day22": {
-        name: f"course.exercises.plan_scenes:{name}" for name in ("BLOCK", "SCENES")
-    },
     "course.reader.my_kestrel": {
         name: f"course.reader.saved:{name}" for name in ("folder", "path_of", "load", "save")
     },
