@@ -17,7 +17,7 @@ Matrix: TypeAlias = Any  # a weight matrix, in whatever layout the set's `pack` 
 
 @dataclass(frozen=True)
 class Batch:
-    """The tokens of one step, laid end to end with no padding. All arrays are int32."""
+    """The tokens of one step, laid end to end with no padding. All arrays are int32 (day 21)."""
 
     token_ids: Array  # [tokens]
     positions: Array  # [tokens]: each token's place in its own sequence
@@ -38,7 +38,7 @@ class Batch:
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """One sequence's share of a step: some tokens, the first of them at position `start`."""
+    """One sequence's share of a step: some tokens, the first at position `start` (day 19)."""
 
     token_ids: Sequence[int]
     start: int

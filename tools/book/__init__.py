@@ -13,6 +13,7 @@ MODULES = (
     "source",
     "maths",
     "scripts",
+    "search",
     "styles",
 )
 

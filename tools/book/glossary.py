@@ -1,4 +1,4 @@
-"""Tie the glossary to the chapters: an anchor for each term, links both ways, and search."""
+"""Tie the glossary to the chapters: an anchor for each term, and links both ways."""
 
 import re
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from docutils import nodes
 from sphinx.search.en import SearchEnglish
 
 from kestrel.course.manifest import Day
-from tools.book.definitions import Unsearched, definition, found_by
+from tools.book.definitions import definition
 from tools.book.places import day_of
 from tools.book.prose import link, splice, texts
 from tools.book.terms import BETWEEN, Term, anchor_of, read_terms
@@ -41,15 +41,9 @@ def anchor_entries(page: nodes.document, terms: dict[str, Term]) -> None:
         anchored: list[nodes.Node] = []
         for heading, *meanings in entries.children:
             term = terms[anchor_of(heading.rawsource.partition(BETWEEN)[0])]
-            days = [day for meaning in meanings for day in _link_to_day(meaning)]
-            for day in days:
+            for day in (day for meaning in meanings for day in _link_to_day(meaning)):
                 day["refuri"] += f"#{term.anchor}"
-            # In Chinese, a search leads to the day that teaches a term, if the book has that day.
-            queries = term.english_queries | (set() if days else term.chinese_queries)
-            anchored += [
-                found_by(queries, term.anchor),
-                definition(term.anchor, "term", _both_names(term), meanings),
-            ]
+            anchored.append(definition(term.anchor, "term", _both_names(term), meanings))
         entries.replace_self(anchored)
 
 
@@ -61,10 +55,10 @@ def link_new_terms(app: Any, page: nodes.document, day: Day, terms: list[Term]) 
             if found := next(((t, x) for t in texts(page) if (x := find(term, t))), None):
                 text, (start, end) = found
                 words = link(app, text[start:end], GLOSSARY, term.anchor, term.meanings[day])
-                splice(text, [(start, end, nodes.inline("", "", words, *_gloss(term, day)))])
+                splice(text, [(start, end, nodes.inline("", "", words, _gloss(term, day)))])
                 left.remove(term)
     for term in left:  # taught, but in other words
-        next(texts(page)).parent.extend(_gloss(term, day))
+        next(texts(page)).parent.append(_gloss(term, day))
 
 
 def link_old_terms(app: Any, page: nodes.document, day: Day, terms: list[Term]) -> None:
@@ -125,11 +119,10 @@ def _any_of(names: Iterable[str], flags: int = 0) -> re.Pattern[str]:
     return re.compile(rf"(?<![\w-])({'|'.join(choices)})(?:e?s)?(?![\w-])", flags)
 
 
-def _gloss(term: Term, day: Day) -> list[nodes.Node]:
-    """Search quotes this, and the page shows it to a reader who has followed a link to it."""
+def _gloss(term: Term, day: Day) -> nodes.inline:
+    """The page shows this to a reader who has followed a link to it."""
     words = *_both_names(term), nodes.Text(f": {term.meanings[day]}")
-    gloss = Unsearched("", "", *words, tag="span", ids=[term.anchor], classes=["gloss"])
-    return [found_by(term.chinese_queries, term.anchor), gloss]
+    return nodes.inline("", "", *words, ids=[term.anchor], classes=["gloss"])
 
 
 def _both_names(term: Term) -> list[nodes.Node]:

@@ -1,21 +1,22 @@
 """The API reference: the `api-reference` directive lists the package, each name with an anchor."""
 
 import re
-from collections.abc import Iterator
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from docutils import nodes
-from sphinx.domains import ObjType
 from sphinx.util.docutils import SphinxDirective
 
-from kestrel.course.manifest import APPENDIX, DAYS, PACKAGE, modules
+from kestrel.course.manifest import APPENDIX, DAYS, PACKAGE, Module, modules
 from tools.book.api import Entry, read, sentence
-from tools.book.definitions import definition, found_by
+from tools.book.definitions import definition
+from tools.book.taught import taught
 
-KINDS = "module", "function", "class", "method", "property"
-AFTER_CHAPTERS = 2  # Sphinx's lowest priority in search: only a whole name comes before the text
+REFERENCE = "book/reference"
+DAY = re.compile(r" \((?:day|appendix) (\d+)\)(?=\.$)")
 KIT = (
     "grading/exam.py",
     "reader/today.py",
@@ -26,50 +27,81 @@ KIT = (
     "checking/challenge.py",
 )
 
+Anchored = tuple[str, Entry]
 
-def groups() -> Iterator[tuple[str, str, list[Path]]]:
-    """Each section's heading, its opening words, and its modules."""
-    yield (
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    opening: str
+    entries: list[Anchored]  # each module, and then what it holds
+
+
+def sections() -> Iterator[Section]:
+    yield Section(
         "The finished engine",
         "Import `LLM`, `Parts` and `Piece` from `kestrel`, as well as `SamplingParams` and "
         "`Result`, which day 22 builds.",
-        [PACKAGE / f"{name}.py" for name in ("llm", "options", "assembly", "devices")],
+        _listed(PACKAGE / f"{name}.py" for name in ("llm", "options", "assembly", "devices")),
     )
-    yield (
+    yield Section(
         "The teaching kit",
         "Import `begin`, `show`, `table`, `Knobs`, `my_engine` and `my_server` from "
         "`kestrel.course`, and the rest from their own modules.",
-        [path for pattern in KIT for path in sorted((PACKAGE / "course").glob(pattern))],
+        _listed(path for pattern in KIT for path in sorted((PACKAGE / "course").glob(pattern))),
     )
-    by_day = sorted(modules().values(), key=lambda module: module.day)
-    for number, group in groupby(by_day, lambda module: module.day):
+    by_day = defaultdict[int, list[Anchored]](list)
+    for module in modules().values():
+        for number, entries in _by_day(module).items():
+            by_day[number] += entries
+    for number, entries in sorted(by_day.items()):
         built = f"Built {'in' if number >= APPENDIX else 'on'} {DAYS[number].name.lower()}."
-        yield DAYS[number].heading, built, [module.path for module in group]
+        yield Section(DAYS[number].heading, built, entries)
+
+
+def _listed(paths: Iterable[Path]) -> list[Anchored]:
+    listed = []
+    for source in map(read, paths):
+        listed.append((source.name, Entry("module", source.name, "", sentence(source.tree))))
+        listed += [(f"{source.name}.{entry.name}", entry) for entry in source.entries()]
+    return listed
+
+
+def _by_day(module: Module) -> dict[int, list[Anchored]]:
+    """A member with no day of its own has its class's. The module is named again on each day."""
+    listed, days = [], dict[str, int]()
+    for anchor, entry in _listed([module.path]):
+        stated = DAY.search(entry.sentence)
+        inherited = days.get(anchor.rpartition(".")[0], module.day)
+        days[anchor] = int(stated[1]) if stated else taught().get(anchor, inherited)
+        listed.append((anchor, replace(entry, sentence=DAY.sub("", entry.sentence))))
+    head, *members = listed
+    return {
+        day: [head if day == module.day else (f"{module.name}-day-{day}", head[1])]
+        + [(anchor, entry) for anchor, entry in members if days[anchor] == day]
+        for day in set(days.values())
+    }
 
 
 class Reference(SphinxDirective):
     def run(self) -> list[nodes.Node]:
-        sections: list[nodes.Node] = []
-        for heading, opening, paths in groups():
-            section = nodes.section(ids=[nodes.make_id(heading)])
-            section += nodes.title("", heading), _paragraph(opening)
-            for source in map(read, paths):
-                job = re.sub(r" \((day|appendix) \d+\)\.$", ".", sentence(source.tree))
-                section += self.define(source.name, Entry("module", source.name, "", job))
-                for entry in source.entries():
-                    section += self.define(f"{source.name}.{entry.name}", entry)
-            sections.append(section)
-        return sections
+        return [
+            nodes.section(
+                "",
+                nodes.title("", section.heading),
+                _paragraph(section.opening),
+                *(_define(*anchored) for anchored in section.entries),
+                ids=[nodes.make_id(section.heading)],
+            )
+            for section in sections()
+        ]
 
-    def define(self, anchor: str, entry: Entry) -> list[nodes.Node]:
-        self.env.get_domain("std").note_object(entry.kind, anchor, anchor)  # type: ignore[attr-defined]
-        before = "class " if entry.kind == "class" else ""
-        term = [nodes.Text(before), nodes.strong("", entry.name), nodes.Text(entry.arguments)]
-        meaning = nodes.definition("", _paragraph(entry.sentence))
-        # Search cuts "DiskStore.save" into two words, and ranks any heading with either above it.
-        # So a member is indexed too: doubled, so that half of it is no less than its whole name.
-        queries = [entry.name * 2] if entry.kind in ("method", "property") else []
-        return [found_by(queries, anchor), definition(anchor, f"api-{entry.kind}", term, [meaning])]
+
+def _define(anchor: str, entry: Entry) -> nodes.Node:
+    before = "class " if entry.kind == "class" else ""
+    term = [nodes.Text(before), nodes.strong("", entry.name), nodes.Text(entry.arguments)]
+    meaning = nodes.definition("", _paragraph(entry.sentence))
+    return definition(anchor, f"api-{entry.kind}", term, [meaning])
 
 
 def _paragraph(words: str) -> nodes.paragraph:
@@ -80,11 +112,5 @@ def _paragraph(words: str) -> nodes.paragraph:
     )
 
 
-def add_kinds(app: Any) -> None:
-    for kind in KINDS:
-        app.env.get_domain("std").add_object_type(kind, ObjType(kind, searchprio=AFTER_CHAPTERS))
-
-
 def setup(app: Any) -> None:
     app.add_directive("api-reference", Reference)
-    app.connect("builder-inited", add_kinds)

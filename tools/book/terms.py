@@ -26,13 +26,8 @@ class Term:
         return _parts(re.sub(r" \((of|between) .*\)", "", self.english), r"[,()]")
 
     @property
-    def english_queries(self) -> set[str]:
-        return {x for name in (self.english, *self.names) for x in (name, name.replace("-", " "))}
-
-    @property
-    def chinese_queries(self) -> set[str]:
-        names = self.chinese, *_parts(self.chinese, r"[、；（）()]")
-        return {x for name in names for x in (name, name.replace(" ", ""))}
+    def chinese_names(self) -> list[str]:
+        return _parts(self.chinese, r"[、；（）()]")
 
 
 def anchor_of(english: str) -> str:

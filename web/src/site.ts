@@ -3,6 +3,7 @@
 import { all } from "./dom";
 import { startEnlarging } from "./enlarge";
 import { markContents } from "./progress";
+import { highlightMatches } from "./search-highlight";
 import { showCurrentPage } from "./sidebar";
 import { startSliders } from "./sliders";
 import { showDays, showTransfer } from "./work";
@@ -13,5 +14,7 @@ startEnlarging();
 all(".knobs").forEach(startSliders);
 all("#work-folder").forEach(showTransfer);
 all("#work-days").forEach(showDays);
+highlightMatches();
+if (all("#search-results").length) void (await import("./search")).startSearch();
 if (all(".exercise").length) (await import("./exercises")).startExercises();
 document.documentElement.classList.add("alive");

@@ -38,7 +38,9 @@ export function startSliders(knobs: HTMLElement): void {
 }
 
 function control(slider: Slider, moved: () => void): HTMLElement {
-  const input = make("input", { type: "range", max: String(slider.labels.length - 1) });
+  const max = String(slider.labels.length - 1);
+  // After Back the page has its first picture again, so the browser must not restore the thumb.
+  const input = make("input", { type: "range", max, autocomplete: "off" });
   const shown = make("span", { className: "value", ariaHidden: "true" });
   const label = (): void => {
     shown.textContent = input.ariaValueText = slider.labels[slider.at] ?? "";

@@ -64,16 +64,13 @@ def inner_loops(n: int = 8, per_line: int = 4) -> Picture:
             d.text(560, top + 48, f"{totals[inner]} lines", anchor="start", bold=True)
         d.legend(150, 372, {"this step": INK, "line just fetched": MISS, "already here": HIT})
         if now == 0:
-            return (
-                d,
-                f"Step 1. A line here holds {per_line} numbers. Each order fetches three lines.",
-            )
+            return d, f"A line here holds {per_line} numbers. Each order fetches three lines."
         if now == n - 1:
             counts = ", ".join(f"{total} for {inner}" for inner, total in totals.items())
-            return d, f"Step {n}. The arithmetic was the same. Lines fetched: {counts}."
+            return d, f"The arithmetic was the same. Lines fetched: {counts}."
         if now % per_line == 0:
-            return d, f"Step {now + 1}. The walks along a row reach their second line at last."
-        return d, f"Step {now + 1}. Only the walks down a column need a new line."
+            return d, "The walks along a row reach their second line at last."
+        return d, "Only the walks down a column need a new line."
 
     return stepper(map(frame, range(n)))
 

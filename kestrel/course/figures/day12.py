@@ -68,9 +68,9 @@ def two_plans(plans: Mapping[str, np.ndarray]) -> Picture:
             _memory(d, 24 + 116 * i, plan[step])
         d.legend(20, 244, KEY)
         if step == 0:
-            return d, "Step 1. Each box is a sector of eight floats. Each green mark is one lane."
+            return d, "Each box is a sector of eight floats. Each green mark is one lane."
         return d, (
-            f"Step {step + 1}. Above, every lane moves on by one float, and the same 32 sectors "
+            "Above, every lane moves on by one float, and the same 32 sectors "
             "are asked for again. Below, the warp moves on to four new ones."
         )
 

@@ -118,7 +118,7 @@ def product_steps() -> Picture:
             d.arrow((422, 248), (610, 248), (610, 119), colour=MISS, width=2)
             return d, "At the end the sums are stored, once."
         return d, (
-            f"Step {step + 1}. The threads load two tiles between them, wait for one another, and "
+            "The threads load two tiles between them, wait for one another, and "
             "each reads the rows and columns that its own sums need."
         )
 

@@ -35,7 +35,7 @@ def forget(llm: Any) -> None:
 
 
 def cut_short(action: Callable[[], object], after: int, *, kill: bool = True) -> None:
-    """Run `action` in a copy of this process, in which no file can grow past `after` bytes.
+    """Run `action` in a copy of this process, where no file can grow past `after` bytes (day 28).
 
     The write that tries is the process's last: it gets SIGKILL. Or, if not `kill`, that write
     raises OSError, as it would on a full disk.

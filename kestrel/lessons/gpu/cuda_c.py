@@ -83,7 +83,7 @@ def _to_c(value: Any) -> Any:
 
 @contextmanager
 def texture(image: torch.Tensor) -> Iterator[Any]:
-    """A copy of an image on the card, as a texture that interpolates and clamps at its edges."""
+    """An image copied to the card, as a texture that interpolates and clamps edges (day 15)."""
     if image.dtype != torch.float32 or image.shape[1] % 8 or not image.is_contiguous():
         raise ValueError("A texture is a contiguous float32 image, a multiple of 8 pixels wide.")
     image = image.clone()  # a fresh allocation starts on the boundary that a texture needs

@@ -39,7 +39,7 @@ class Level:
 
 
 def tlb_of(entries: int = 64, page: int = 4096, ways: int = 4) -> Level:
-    """A TLB (day 5) is a cache whose lines are pages. Its `size` is the memory that it covers."""
+    """A TLB is a cache whose lines are pages. Its `size` is the memory that it covers (day 5)."""
     return Level("TLB", entries * page, ways, page)
 
 

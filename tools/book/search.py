@@ -1,0 +1,112 @@
+"""Index the built site with Pagefind, in the place of Sphinx's own search."""
+
+import json
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from tools.book.glossary import GLOSSARY
+from tools.book.places import WEB, day_of, page_of
+from tools.book.reference import REFERENCE, sections
+from tools.book.scripts import ESBUILD
+from tools.book.terms import BETWEEN, read_terms
+
+FOLDER = "_static/pagefind"
+# doctools.js takes the key "/" even from an editor, and sphinx_highlight.js writes into figures.
+SPHINX_SCRIPTS = "doctools.js", "sphinx_highlight.js", "searchtools.js", "language_data.js"
+ARTICLE = re.compile(r'<article class="bd-article">.*</article>', re.S)
+# Sphinx gives the anchor to a section, and Pagefind looks for it on the heading.
+HEADING = re.compile(r'<section [^>]*?(id="[^"]*")[^>]*>\s*(?:<span [^>]*></span>)*<(h[2-6])>')
+
+
+@dataclass(frozen=True)
+class Record:
+    """As `web/src/search-index.ts` reads it."""
+
+    kind: str  # "term", "page" or "api"
+    url: str  # from the site's root
+    title: str
+    names: list[str]  # a query that is one of these lists the record first
+    html: str  # the words to search
+    summary: str = ""  # shown in the place of an excerpt
+
+
+def terms(app: Any) -> Iterator[Record]:
+    """A term leads to each day that teaches it, or to the glossary if that day is left out."""
+    if GLOSSARY not in app.env.found_docs:
+        return
+    for term in read_terms(Path(app.env.doc2path(GLOSSARY)).read_text("utf-8")).values():
+        names = [term.english, *term.names, term.chinese, *term.chinese_names]
+        # Chinese has no spaces, and Pagefind matches the start of a word: 缓存 must find 前缀缓存.
+        endings = [name[i:] for name in term.chinese_names for i in range(len(name) - 1)]
+        words = " ".join(dict.fromkeys([*term.names, *term.chinese_names, *_chinese(endings)]))
+        title = term.english + BETWEEN + term.chinese
+        for day, meaning in term.meanings.items():
+            page = page_of(day) if page_of(day) in app.env.found_docs else GLOSSARY
+            yield Record("term", f"{page}.html#{term.anchor}", title, names, escape(words), meaning)
+
+
+def pages(app: Any) -> Iterator[Record]:
+    for page in sorted(app.env.found_docs):
+        [article] = ARTICLE.findall(Path(app.outdir, f"{page}.html").read_text("utf-8"))
+        title, day = app.env.titles[page].astext(), day_of(page)
+        names = [title, day.name, day.title] if day else [title]
+        yield Record(
+            "page", f"{page}.html", title, names, HEADING.sub(r"<section><\2 \1>", article)
+        )
+
+
+def entries(app: Any) -> Iterator[Record]:
+    if REFERENCE not in app.env.found_docs:
+        return
+    for anchor, entry in (anchored for section in sections() for anchored in section.entries):
+        if anchor.endswith(entry.name):  # and not a module that a later day names again
+            url, summary = f"{REFERENCE}.html#{anchor}", entry.sentence.replace("`", "")
+            yield Record("api", url, entry.name, [entry.name, anchor], escape(entry.name), summary)
+
+
+def _chinese(texts: list[str]) -> list[str]:
+    return [text for text in texts if not text[0].isascii()]
+
+
+def publish(app: Any, error: Exception | None) -> None:
+    if error:
+        return
+    for name in SPHINX_SCRIPTS:
+        Path(app.outdir, "_static", name).unlink(missing_ok=True)
+    shutil.rmtree(folder := Path(app.outdir, FOLDER), ignore_errors=True)
+    records = [asdict(record) for source in (terms, pages, entries) for record in source(app)]
+    job = {"folder": str(folder), "language": app.config.language, "records": records}
+    options = "--bundle", "--format=esm", "--platform=node", "--packages=external"
+    script = subprocess.check_output([ESBUILD, "src/search-index.ts", *options], cwd=WEB, text=True)
+    command = ["node", "--input-type=module", "--eval", script]
+    subprocess.run(command, cwd=WEB, input=json.dumps(job), text=True, check=True)
+
+
+def stop_sphinx_index(app: Any) -> None:
+    app.builder.search = False
+
+
+def drop_sphinx_scripts(app: Any, page: str, template: str, context: Any, tree: Any) -> None:
+    context["script_files"] = [
+        script
+        for script in context["script_files"]
+        if Path(script.filename).name not in SPHINX_SCRIPTS
+    ]
+
+
+def search_page(app: Any) -> list[tuple[str, dict[str, str], str]]:
+    return [("search", {}, "search.html")]
+
+
+def setup(app: Any) -> None:
+    app.add_css_file("search.css")
+    app.connect("builder-inited", stop_sphinx_index)
+    app.connect("html-page-context", drop_sphinx_scripts)
+    app.connect("html-collect-pages", search_page)
+    app.connect("build-finished", publish)
