@@ -10,12 +10,16 @@ import pytest
 import kestrel
 import kestrel.course
 from kestrel.course.grading.notebook import read_cells
+from kestrel.course.manifest import DAYS
 from tools.book.api import Function, read
-from tools.book.reference import groups
+from tools.book.reference import sections
 
 ROOT = Path(__file__).parents[1]
-SOURCES = [read(path) for *_, paths in groups() for path in paths]
-ENTRIES = {f"{source.name}.{entry.name}": entry for source in SOURCES for entry in source.entries()}
+LISTED = [(anchor, entry, x.heading) for x in sections() for anchor, entry in x.entries]
+ENTRIES = {anchor: entry for anchor, entry, _ in LISTED if entry.kind != "module"}
+HEADINGS = {anchor: heading for anchor, _, heading in LISTED}
+MODULES = {entry.name for _, entry, _ in LISTED if entry.kind == "module"}
+SOURCES = [read(ROOT / f"{name.replace('.', '/')}.py") for name in MODULES]
 
 
 def imported_by_chapters():
@@ -84,3 +88,30 @@ def test_a_method_with_no_sentence_has_its_bases_or_its_protocols(name, module, 
 def test_a_helper_with_no_sentence_is_left_out():
     assert "kestrel.kernels.cpu.tile.splat" not in ENTRIES
     assert all(entry.sentence for entry in ENTRIES.values())
+
+
+@pytest.mark.parametrize(
+    ("name", "day"),
+    [
+        ("kernels.interface.make_batch", 21),  # the reader writes it
+        ("kernels.cpu.fused.rope", 18),
+        ("cache.tree.PrefixTree.evict", 26),
+        ("cache.blockfile.decode", 28),  # the chapter prints it
+        ("cache.eviction.LRU", 26),
+        ("kernels.interface.Span", 19),  # its docstring names the day
+        ("kernels.interface.Batch.map", 21),  # its class's day
+        ("kernels.interface.Kernels", 18),  # its module's day
+        ("cache.tree.PrefixTree", 24),
+    ],
+)
+def test_an_entry_is_under_the_day_that_teaches_it(name, day):
+    assert HEADINGS[f"kestrel.{name}"] == DAYS[day].heading
+
+
+def test_every_entry_is_listed_once_and_under_its_own_module():
+    assert len(HEADINGS) == len(LISTED)
+    for anchor, entry, _ in LISTED:
+        if entry.kind == "module":
+            module = entry.name
+        else:
+            assert anchor == f"{module}.{entry.name}"

@@ -8,6 +8,8 @@ from html import unescape
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from site_figures import NUMBERED_TWICE, OVERPRINTED
+
 ROOT = Path(__file__).parents[2]
 SITE = Path(os.environ.get("KESTREL_SITE") or ROOT / "_build/html")
 SUB_PATH = "/a/book"  # as on GitHub Pages, the site is not at the server's root
@@ -64,6 +66,10 @@ def faults(page):
         yield "blank output"
     if page.evaluate(UNDESCRIBED):
         yield "figure with no alt text"
+    for labels in page.eval_on_selector("article", OVERPRINTED):
+        yield f"overprinted label: {labels}"
+    for caption in page.eval_on_selector("article", NUMBERED_TWICE):
+        yield f"caption numbered twice: {caption}"
     for width in (390, 1280):
         page.set_viewport_size({"width": width, "height": 900})
         if page.evaluate("document.documentElement.scrollWidth > innerWidth"):

@@ -1,12 +1,14 @@
 """The sliders, and the book on a phone, in the dark theme and on paper."""
 
 import json
+import math
 import re
 
 import pytest
 from playwright.sync_api import expect
 from site_axe import violations
-from site_checks import PAGES, ROOT
+from site_checks import PAGES, ROOT, SITE
+from site_figures import OVERPRINTED, TICKS
 from site_visit import PHONE, go, visit
 
 SLIDERS = {
@@ -16,6 +18,10 @@ SLIDERS = {
     for cells in [json.loads((ROOT / f"{name}.ipynb").read_bytes())["cells"]]
     if (count := sum("Knobs(" in "".join(c["source"]) for c in cells if c["cell_type"] == "code"))
 }
+EVERY_FRAME = f"""(holder, frames) => frames.map(html => {{
+    holder.innerHTML = html;
+    return [({TICKS})(holder), ({OVERPRINTED})(holder)];
+}})"""
 LIGHTNESS = """(nodes, property) => nodes.filter(node => node.checkVisibility())
     .map(node => getComputedStyle(node)[property].match(/[\\d.]+/g).slice(0, 3))
     .map(channels => Math.min(...channels))"""
@@ -26,7 +32,7 @@ def picture(frame):
 
 
 @pytest.mark.parametrize("name", SLIDERS)
-def test_every_slider_changes_its_picture(page, name):
+def test_every_slider_changes_its_picture_on_one_scale_with_labels_apart(page, name):
     go(page, name)
     assert page.locator(".knobs").count() == SLIDERS[name]
     for knobs in page.locator(".knobs").all():
@@ -41,6 +47,33 @@ def test_every_slider_changes_its_picture(page, name):
                 expect(frame).to_have_attribute("data-number", str(number))
                 seen.add(picture(frame))
             assert len(seen) > 1
+        count = math.prod(int(slider.get_attribute("max")) + 1 for slider in sliders)
+        folder = SITE / "_static/frames" / knobs.get_attribute("data-frames")
+        frames = [(folder / f"{number}.html").read_text("utf-8") for number in range(count)]
+        ticks, overprinted = zip(*frame.evaluate(EVERY_FRAME, frames), strict=True)
+        assert all(each == ticks[0] for each in ticks)
+        assert bool(ticks[0]) == ("<use" in frames[0])
+        assert not any(overprinted)
+
+
+@pytest.mark.parametrize("day", [8, 13])
+def test_after_back_each_thumb_agrees_with_its_picture(page, day):
+    def states():
+        thumbs = [slider.input_value() for slider in page.get_by_role("slider").all()]
+        return thumbs, picture(frame), page.locator(".stepper output").all_inner_texts()
+
+    go(page, day)
+    frame = page.locator(".knobs > .frame")
+    first = states()
+    for slider in page.get_by_role("slider").all():
+        slider.press("End")
+    expect(frame).to_have_attribute("data-number", re.compile("."))
+    moved = states()
+    page.locator("a.right-next").click()
+    page.wait_for_url(f"**/day{day + 1:02}*")
+    page.go_back()
+    page.wait_for_selector("html.alive", state="attached")
+    assert states() in (first, moved)  # the second, if the browser kept the page alive
 
 
 def test_a_slider_moves_by_keyboard_and_a_measured_one_names_the_machine(page):
@@ -101,3 +134,11 @@ def test_the_dark_theme_has_light_ink_on_the_screen_and_dark_ink_on_paper(page, 
     assert page.locator("article :is(button, input):visible").count() == 0
     cut = "all => all.filter(node => node.scrollWidth > node.clientWidth + 1).length"
     assert page.locator("article pre").evaluate_all(cut) == 0
+
+
+def test_on_paper_a_caption_has_its_number_once(page):
+    go(page, 7)
+    page.emulate_media(media="print")
+    captions = page.locator(".stepper .caption").all_inner_texts()
+    numbers = [re.findall(r"Step (\d+)\.", caption) for caption in captions]
+    assert numbers == [[str(i + 1)] for i in range(len(captions))] != []

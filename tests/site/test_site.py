@@ -6,6 +6,9 @@ from site_checks import PAGES, ROOT, SUB_PATH, faults
 from site_visit import go, visit
 
 MOST_BYTES = 1_500_000  # with nothing compressed, and nothing in the browser's cache
+CROWDED = (
+    '<svg role="img" aria-label="a"><text y="20">0.08</text><text x="9" y="22">0.41</text></svg>'
+)
 SHOWN = """stepper => [...stepper.querySelectorAll(':scope > .frame')]
     .filter(frame => frame.checkVisibility({visibilityProperty: true}))
     .map(frame => frame.firstElementChild.outerHTML)"""
@@ -52,6 +55,8 @@ def test_a_page_is_light_sound_and_accessible_and_its_steppers_move(page, name):
         ('<div class="cell_output">a<script type="widget-view"></script></div>', "blank output"),
         ('<p style="width:600px">a</p>', "sideways scroll"),
         (f'<pre style="white-space:pre">{"a " * 60}</pre>', "code or a formula is cut"),
+        (CROWDED, "overprinted label"),
+        ('<p class="caption"><b>Step 1. </b>Step 1. A line</p>', "caption numbered twice"),
         ('<p style="color:#eee">Pale words</p>', "color-contrast"),
     ],
     ids=lambda value: value if value[0] != "<" else "",
@@ -80,12 +85,3 @@ def test_the_front_page_leads_to_every_chapter(page, address):
     page.wait_for_selector(".day-map")
     links = page.eval_on_selector_all(".days a", "links => links.map(link => link.pathname)")
     assert links == [f"{SUB_PATH}/{name}.html" for name in PAGES if name.startswith("notebooks/")]
-
-
-def test_search_finds_a_chapter(page):
-    go(page, 1)
-    page.keyboard.press("ControlOrMeta+k")
-    page.keyboard.type("fingerprints\n")
-    page.wait_for_selector("ul.search a[href*=day24]")
-    assert "Prefix fingerprints" in page.inner_text("ul.search")
-    assert violations(page) == []

@@ -22,6 +22,7 @@ SPHINX_SCRIPTS = "doctools.js", "sphinx_highlight.js", "searchtools.js", "langua
 ARTICLE = re.compile(r'<article class="bd-article">.*</article>', re.S)
 # Sphinx gives the anchor to a section, and Pagefind looks for it on the heading.
 HEADING = re.compile(r'<section [^>]*?(id="[^"]*")[^>]*>\s*(?:<span [^>]*></span>)*<(h[2-6])>')
+CODE = '<pre data-pagefind-weight="0.3">'  # a word counts for more in prose, which explains it
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,12 @@ def terms(app: Any) -> Iterator[Record]:
 def pages(app: Any) -> Iterator[Record]:
     for page in sorted(app.env.found_docs):
         [article] = ARTICLE.findall(Path(app.outdir, f"{page}.html").read_text("utf-8"))
+        if page in (GLOSSARY, REFERENCE):  # their entries are records of their own
+            article = article.partition("<h2>")[0]
+        html = HEADING.sub(r"<section><\2 \1>", article).replace("<pre>", CODE)
         title, day = app.env.titles[page].astext(), day_of(page)
         names = [title, day.name, day.title] if day else [title]
-        yield Record(
-            "page", f"{page}.html", title, names, HEADING.sub(r"<section><\2 \1>", article)
-        )
+        yield Record("page", f"{page}.html", title, names, html)
 
 
 def entries(app: Any) -> Iterator[Record]:

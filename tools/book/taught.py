@@ -24,7 +24,8 @@ def _written(day: Day) -> Iterator[str]:
     for exercise in exercises_of(day.number).values():
         if callable(exercise.solution):
             solution = plain(exercise.solution)
-            yield f"{solution.__module__}.{solution.__qualname__}"
+            code = getattr(solution, "__code__", None)  # a kernel's own name has a suffix
+            yield f"{solution.__module__}.{code.co_qualname if code else solution.__qualname__}"
 
 
 def _shown(day: Day) -> Iterator[str]:

@@ -1,7 +1,7 @@
 /** Ask Pagefind, and put what it finds in order. */
 
 import { root } from "./course";
-import { keyOf, type Kind } from "./search-names";
+import { keyOf, wordsOf, type Kind } from "./search-names";
 
 /** Its excerpt is HTML: escaped text, and a `mark` round each match. */
 export interface Passage {
@@ -14,6 +14,7 @@ export interface Passage {
 
 export interface Found {
   url: string;
+  content: string;
   excerpt: string;
   meta: { title: string; summary?: string };
   /** The sections that match. */
@@ -34,22 +35,34 @@ interface Pagefind {
 
 /** For a query that names nothing, this many terms with a like name still come before the pages. */
 const LIKE_TERMS = 2;
+const LEAST_LETTERS = 3;
 
 export async function find(query: string): Promise<Result[]> {
   const script = new URL("_static/pagefind/pagefind.js", root);
   const pagefind = (await import(script.href)) as Pagefind;
   await pagefind.options({ baseUrl: "/", excerptEllipsis: "…" });
-  const matching = async (kind: Kind): Promise<Result[]> =>
-    (await pagefind.search(query, { filters: { kind } })).results;
-  const [{ results: named }, terms, pages, entries] = await Promise.all([
+  const matching = async (kind: Kind, words = query): Promise<Result[]> =>
+    (await pagefind.search(words, { filters: { kind } })).results;
+  const words = query.replaceAll('"', " ").trim().split(/\s+/);
+  const [{ results: named }, terms, withPhrase, pages, entries] = await Promise.all([
     pagefind.search(null, { filters: { name: keyOf(query) }, sort: { order: "asc" } }),
     matching("term"),
+    words.length > 1 ? matching("page", `"${words.join(" ")}"`) : [],
     matching("page"),
     matching("api"),
   ]);
-  const count = query.trim().split(/\s+/).length;
-  const like = named.length ? [] : terms.filter(({ words }) => words.length >= count);
-  const ranked = [...named, ...like.slice(0, LIKE_TERMS), ...pages, ...terms, ...entries];
-  // A record keeps its first place, and its last result, which knows where the words matched.
-  return [...new Map(ranked.map((result) => [result.id, result])).values()];
+  const like = named.length ? [] : terms.filter((term) => term.words.length >= words.length);
+  const ranked = [named, like.slice(0, LIKE_TERMS), withPhrase, pages, terms, entries].flat();
+  if (!named.length && ranked[0] && !resembles(await ranked[0].data(), query)) return [];
+  const seen = new Set<string>();
+  return ranked.filter(({ id }) => !seen.has(id) && seen.add(id));
+}
+
+/** Pagefind shortens a word that it does not know until it does, even down to one letter. */
+function resembles({ meta, content }: Found, query: string): boolean {
+  const text = keyOf(`${meta.title} ${meta.summary ?? ""} ${content}`);
+  // Stemming may change the last letter of even the shortest word.
+  return wordsOf(keyOf(query)).some((word) =>
+    text.includes(word.slice(0, -1).slice(0, LEAST_LETTERS)),
+  );
 }

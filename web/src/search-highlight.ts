@@ -1,15 +1,15 @@
 /** Tint the words that a reader searched for. The browser paints them: no element is changed. */
 
 import { button, one } from "./dom";
+import { wordsOf } from "./search-names";
 
 const PARAMETER = "highlight";
 const NAME = "search-match"; // search.css gives it its colours
 const LEFT_ALONE = "svg, math, style, script, button, .starter, .cm-editor, .controls";
-const WORD = /[\p{L}\p{N}_]+/gu;
 
 /** The address that opens a page with the words of these texts tinted. */
 export function highlighting(page: URL, texts: string[]): string {
-  const words = new Set(texts.join(" ").toLowerCase().match(WORD));
+  const words = new Set(texts.flatMap(wordsOf));
   const address = new URL(page);
   if (words.size) address.searchParams.set(PARAMETER, [...words].join(" "));
   return address.href;
@@ -17,12 +17,12 @@ export function highlighting(page: URL, texts: string[]): string {
 
 export function highlightMatches(): void {
   const address = new URL(location.href);
-  const words = address.searchParams.get(PARAMETER)?.match(WORD);
-  if (!words) return;
+  const words = wordsOf(address.searchParams.get(PARAMETER) ?? "");
+  if (!words.length) return;
   address.searchParams.delete(PARAMETER);
   history.replaceState(history.state, "", address);
   if (!("highlights" in CSS)) return;
-  const ranges = [...matches(one("article"), words)];
+  const ranges = [...matches(one("main article"), words)];
   if (!ranges.length) return;
   const highlight = new Highlight();
   for (const range of ranges) highlight.add(range);

@@ -1,6 +1,10 @@
-/** What the index and the search page agree on. */
+/** What the index, the search page and the highlighter agree on. */
 
 export type Kind = "term" | "page" | "api";
+
+export function wordsOf(text: string): string[] {
+  return text.toLowerCase().match(/[\p{L}\p{N}_]+/gu) ?? [];
+}
 
 /** A name as it is looked up: case, hyphens and the spaces beside Chinese make no difference. */
 export function keyOf(name: string): string {

@@ -2,46 +2,68 @@
 
 import { days, root } from "./course";
 import { all, button, make, messageOf, one } from "./dom";
-import { find, type Found, type Passage, type Result } from "./search-find";
+import { find, type Found, type Passage } from "./search-find";
 import { highlighting } from "./search-highlight";
+import { wordsOf } from "./search-names";
 
 const AT_A_TIME = 10;
 const SECTIONS = 2; // of one page
 
-export async function startSearch(): Promise<void> {
-  const query = new URLSearchParams(location.search).get("q")?.trim() ?? "";
+export function startSearch(): void {
   const input = one(".search-page input") as HTMLInputElement;
   const status = one("#search-results [role=status]");
-  input.value ||= query;
-  status.textContent = query
-    ? "Searching…"
-    : "Search for a term, a name in the code, or any words.";
-  if (!query) return input.focus();
-  document.title = `${query} · ${document.title}`;
-  const list = make("ol", { className: "results" });
-  const more = button("More results", () => void show(list.children.length + AT_A_TIME, true));
-  let results: Result[] | undefined;
+  const title = document.title;
+  let shown: HTMLElement | undefined;
 
-  async function show(count: number, focus: boolean): Promise<void> {
-    more.disabled = true;
-    try {
-      results ??= await find(query);
-      const next = results.slice(list.children.length, count);
-      const items = await Promise.all(next.map(async (each) => item(await each.data(), query)));
-      list.append(...items);
-      status.textContent = `${counted(results.length)} for “${query}”.`;
-      more.hidden = list.children.length === results.length;
-      history.replaceState({ count }, "");
-      if (focus) items[0]?.querySelector("a")?.focus();
-    } catch (error) {
-      status.textContent = `The search did not load (${messageOf(error)}). Reload to try again.`;
-    }
-    more.disabled = false;
+  function search(): void {
+    const query = (input.value = new URLSearchParams(location.search).get("q")?.trim() ?? "");
+    document.title = query ? `${query} · ${title}` : title;
+    status.textContent = query
+      ? "Searching…"
+      : "Search for a term, a name in the code, or any words.";
+    shown?.remove();
+    status.after((shown = make("div")));
+    if (query) listResults(query, shown, status);
+    else input.focus();
   }
 
-  more.hidden = true;
-  status.after(list, more);
-  await show((history.state as { count: number } | null)?.count ?? AT_A_TIME, false);
+  one(".search-page form").onsubmit = (event) => {
+    event.preventDefault();
+    history.pushState(null, "", `?${new URLSearchParams({ q: input.value })}`);
+    search();
+  };
+  addEventListener("popstate", search);
+  search();
+}
+
+/** A newer search takes the holder off the page. This one then has nothing more to say. */
+function listResults(query: string, holder: HTMLElement, status: HTMLElement): void {
+  const finding = find(query);
+  const list = make("ol", { className: "results" });
+  const more = button("More results", () => {
+    const first = list.children.length;
+    void showUpTo(first + AT_A_TIME).then(() => list.children[first]?.querySelector("a")?.focus());
+  });
+
+  async function showUpTo(count: number): Promise<void> {
+    more.remove();
+    let said;
+    try {
+      const results = await finding;
+      const next = results.slice(list.children.length, count);
+      list.append(...(await Promise.all(next.map(async (each) => item(await each.data(), query)))));
+      if (count < results.length) holder.append(more);
+      said = `${counted(results.length)} for “${query}”.`;
+    } catch (error) {
+      said = `The search did not load (${messageOf(error)}). Reload the page to try again.`;
+    }
+    if (!holder.isConnected) return;
+    status.textContent = said;
+    history.replaceState({ count }, ""); // so that Back brings as many results as there were
+  }
+
+  holder.append(list);
+  void showUpTo((history.state as { count: number } | null)?.count ?? AT_A_TIME);
 }
 
 function counted(results: number): string {
@@ -58,17 +80,27 @@ function item({ url, meta, excerpt, sub_results }: Found, query: string): HTMLEl
   }
   const best = sub_results.toSorted((a, b) => score(b) - score(a)).slice(0, SECTIONS);
   const passages = best.map((section) => {
-    const text = marked(section.excerpt);
+    const text = marked(afterHeading(section));
     const words = [query, ...all("mark", text).map((mark) => mark.textContent)];
     const heading = section.url === url ? [] : [link(section.title, section.url, words), " "];
     return make("p", {}, ...heading, text);
   });
-  const title = make("h2", {}, link(meta.title, url, best.length ? [query] : []));
+  const title = make("h2", {}, link(meta.title, url, [query]));
   return make("li", {}, title, ...(best.length ? passages : [make("p", {}, marked(excerpt))]));
 }
 
 function score({ weighted_locations }: Passage): number {
   return weighted_locations.reduce((sum, { balanced_score }) => sum + balanced_score, 0);
+}
+
+/** Pagefind takes a heading for its section's first sentence, and may start part of the way in. */
+function afterHeading({ title, excerpt }: Passage): string {
+  const words = excerpt.replace(/^… /, "").split(" ");
+  const heading = ` ${wordsOf(title).join(" ")}`;
+  const ends = (count: number): boolean =>
+    heading.endsWith(` ${wordsOf(marked(words.slice(0, count).join(" ")).textContent).join(" ")}`);
+  const count = words.findLastIndex((word, i) => /[.?!](<\/mark>)?$/.test(word) && ends(i + 1)) + 1;
+  return count ? words.slice(count).join(" ") : excerpt;
 }
 
 function link(words: string, url: string, matches: string[]): HTMLElement {

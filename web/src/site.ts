@@ -15,6 +15,6 @@ all(".knobs").forEach(startSliders);
 all("#work-folder").forEach(showTransfer);
 all("#work-days").forEach(showDays);
 highlightMatches();
-if (all("#search-results").length) void (await import("./search")).startSearch();
+if (all("#search-results").length) (await import("./search")).startSearch();
 if (all(".exercise").length) (await import("./exercises")).startExercises();
 document.documentElement.classList.add("alive");

@@ -21,8 +21,11 @@ from kestrel.lessons.locality.tracing import Trace
 from kestrel.lessons.measure.timing import timed
 
 
-def access_picture(accesses: Trace, level: Level = L1, title: str = "") -> Picture:
-    """Every access of a traced loop, by time and address, marked as a hit or a miss in `level`."""
+def access_picture(accesses: Trace, level: Level = L1, title: str = "", kib: float = 0) -> Picture:
+    """Every access of a traced loop, by time and address, marked as a hit or a miss in `level`.
+
+    Pictures that are to be compared need one scale: `kib` is then the highest address on the axis.
+    """
     missed = SimulatedCache(level).access(accesses)
     shape = f"{in_bytes(level.size)}, {level.ways}-way"
     title = title or f"{missed.sum():,} of {len(missed):,} accesses miss a {shape} cache"
@@ -45,6 +48,8 @@ def access_picture(accesses: Trace, level: Level = L1, title: str = "") -> Pictu
             plot.axes.axhline(start / 1024, color=PLAIN, linewidth=0.8)
             beside = plot.axes.get_yaxis_transform()
             plot.axes.text(1.01, start / 1024, ", ".join(sharers), transform=beside, va="bottom")
+        if kib:
+            plot.axes.set_ylim(-0.03 * kib, kib)
         plot.axes.grid(False)
         plot.figure.legend(loc="outside lower right", ncols=2, markerscale=(30 / size) ** 0.5)
     return plot

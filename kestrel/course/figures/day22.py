@@ -226,7 +226,9 @@ def film(recorder: Recorder) -> Iterator[tuple[Picture, str]]:
         before = step
 
 
-def timeline(history: Sequence[Step], num_blocks: int) -> Picture:
+def timeline(history: Sequence[Step], num_blocks: int, steps: int = 0) -> Picture:
+    """Runs that are to be compared need one scale: `steps` is then the length of the axis."""
+    steps = max(steps, len(history))
     preemptions = sum(row.preemptions for row in history[-1])
     repeated = sum(row.repeated for step in history for row in step)
     title = (
@@ -235,7 +237,7 @@ def timeline(history: Sequence[Step], num_blocks: int) -> Picture:
     )
     alt = "Each request's life against steps: waiting, prefill, decode, and work done again."
     bottom = 17 * len(history[0])
-    d, unit = Drawing(bottom + 48, title, alt), 650 / len(history)
+    d, unit = Drawing(bottom + 48, title, alt), 650 / steps
     for r, rows in enumerate(zip(*history, strict=True)):
         d.text(8, 17 * r + 7, NAMES[r], size=12)
         for s, row in enumerate(rows):
@@ -246,7 +248,7 @@ def timeline(history: Sequence[Step], num_blocks: int) -> Picture:
                 colour = MISS if row.preemptions else PLAIN
                 d.line((x, y + 7), (x + unit, y + 7), colour=colour)
     d.text(26, bottom + 8, "step 1", anchor="start", size=12)
-    d.text(676, bottom + 8, f"step {len(history)}", anchor="end", size=12)
+    d.text(676, bottom + 8, f"step {steps}", anchor="end", size=12)
     d.legend(26, bottom + 34, {"prefill": YOURS, "decode": OURS, "computed again": MISS})
     d.text(676, bottom + 34, "a line: waiting", anchor="end", size=13)
     return d

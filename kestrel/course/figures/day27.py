@@ -64,6 +64,7 @@ def break_even(
         plot.axes.axhline(1000 * computing, color=MISS, linestyle="--", label="compute it")
         log_scale(plot.axes.xaxis)
         log_scale(plot.axes.yaxis)
+        plot.axes.set_ylim(0.01, 200_000)  # one scale for every setting of the sliders
         plot.axes.legend()
     return plot
 

@@ -91,14 +91,15 @@ def one_layer(calls: Sequence[Any]) -> Picture:
 
 
 def launches(durations: Sequence[float], ends: Sequence[float], launch: float) -> Picture:
-    """The first two layers of a step, launched one by one and as a graph. All in µs."""
-    graph, shown = launch + np.cumsum(durations), 21
+    """The start of a step, launched one by one and as a graph. All in µs."""
+    graph, window = launch + np.cumsum(durations), 400  # one scale for every setting of the sliders
     title = (
         f"A step takes {ends[-1] / 1000:.1f} ms launch by launch, and "
         f"{graph[-1] / 1000:.1f} ms as a graph (simulated)"
     )
     alt = "Time lines of the CPU and the card. Launched singly, short kernels leave the card idle."
-    d, unit = Drawing(226, title, alt), 620 / ends[shown - 1]
+    d, unit = Drawing(226, title, alt), 620 / window
+    shown = min(len(ends), int(window / launch))
     for y, name, issued, finish in [(0, "One by one", shown, ends), (100, "As a graph", 1, graph)]:
         busy = sum(durations) / finish[-1]
         d.text(
@@ -107,9 +108,11 @@ def launches(durations: Sequence[float], ends: Sequence[float], launch: float) -
         d.text(2, y + 35, "CPU", anchor="start", size=13)
         d.text(2, y + 65, "card", anchor="start", size=13)
         d.row(50, y + 24, launch * unit, 22, [""] * issued, FOCUS, fill=0.4)
-        for duration, end in zip(durations[:shown], finish, strict=False):
-            d.box(50 + (end - duration) * unit, y + 54, duration * unit, 22, colour=OURS, fill=0.6)
-    d.bracket(50, 670, 180, f"the first two layers: {ends[shown - 1]:,.0f} µs")
+        for duration, end in zip(durations, finish, strict=True):
+            if (start := end - duration) < window:
+                wide = (min(end, window) - start) * unit
+                d.box(50 + start * unit, y + 54, wide, 22, colour=OURS, fill=0.6)
+    d.bracket(50, 670, 180, f"the step's first {window} µs")
     d.legend(50, 216, {"a launch": FOCUS, "a kernel": OURS})
     return d
 

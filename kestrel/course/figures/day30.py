@@ -110,10 +110,10 @@ def under_load(rates: Sequence[float], waits: np.ndarray, hit_rate: float, limit
     ) as plot:
         for column, name, colour in [(1, "p99", FOCUS), (0, "median", OURS)]:
             plot.axes.plot(rates, waits[:, column], marker="o", color=colour, label=name)
-        plot.axes.axvline(limit, color=PLAIN, linestyle="--", linewidth=1)
+        plot.axes.axvline(limit, color=PLAIN, linestyle="--", linewidth=1, label="the limit")
         log_scale(plot.axes.yaxis)
-        plot.axes.set_xlim(left=0)
-        plot.axes.legend(loc="upper left")
+        plot.axes.set(xlim=(0, 15), ylim=(0.03, 100))  # one scale for every setting of the slider
+        plot.axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return plot
 
 

@@ -146,6 +146,6 @@ def speed_ups(sizes: Sequence[int], gains: Mapping[str, Sequence[float]], hop: f
             plot.axes.plot(sizes, gain, marker="o", label=name)
         plot.axes.axhline(1, color=PLAIN, linestyle="--", linewidth=1)
         log_scale(plot.axes.xaxis, 2)
-        plot.axes.set_ylim(bottom=0)
+        plot.axes.set_ylim(0, max(sizes))  # the most that any setting of the slider could gain
         plot.axes.legend(loc="upper left")
     return plot

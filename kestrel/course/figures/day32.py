@@ -23,11 +23,15 @@ def ruler(weights: Sequence[float], bits: int) -> Picture:
         d.line((x, 83), (x, 93))
         if top < 16 or code % (top // 7) == 0:
             d.text(x, 106, code, size=12, bold=code in codes)
-    for index, (weight, code) in enumerate(sorted(zip(weights, codes, strict=True))):
-        x, y = 365 + 285 * weight / step / top, 8 + 15 * (index % 3)
-        d.text(x, y, f"{weight:g}", size=12)
-        d.arrow((x, y + 8), (365 + 285 * code / top, 81), colour=OURS if code else MISS)
-    d.text(2, 22, "weights", anchor="start", size=13)
+    # The labels are evenly spaced, because an outlier crowds the other weights together.
+    places = np.linspace(80, 650, len(weights))
+    for place, (weight, code) in zip(places, sorted(zip(weights, codes, strict=True)), strict=True):
+        x, colour = 365 + 285 * weight / step / top, OURS if code else MISS
+        d.text(place, 8, f"{weight:g}", size=12)
+        d.line((place, 17), (x, 46), colour=PLAIN, width=0.8)
+        d.box(x - 2, 46, 4, 4, colour=colour, fill=1)
+        d.arrow((x, 50), (365 + 285 * code / top, 81), colour=colour)
+    d.text(2, 8, "weights", anchor="start", size=13)
     d.text(2, 106, "codes", anchor="start", size=13)
     return d
 

@@ -59,7 +59,7 @@ def best_count(speed_up: Callable[[float, int], float]) -> Picture:
             curve = [speed_up(rate, n) for n in counts]
             plot.axes.plot(counts, curve, style, color=colour, label=f"rate {rate}")
             plot.axes.plot(best[rate], max(curve), "o", color=colour, markersize=7)
-        plot.axes.set_ylim(bottom=0)
+        plot.axes.set_ylim(0, 9)  # one scale for every setting of the sliders
         plot.axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return plot
 

@@ -43,6 +43,7 @@ def fetch_or_compute(fetch: Callable[[float, int], float], compute: float) -> Pi
         plot.axes.plot(gigabits, curves[45], color=HIT, label="fetch, 45 blocks in a trip")
         log_scale(plot.axes.xaxis)
         log_scale(plot.axes.yaxis)
+        plot.axes.set_ylim(0.002, 400)  # one scale for every setting of the sliders
         plot.axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return plot
 
