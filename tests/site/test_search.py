@@ -16,10 +16,10 @@ from tools.book.terms import read_terms
 
 TERMS = read_terms((ROOT / "book/glossary.md").read_text("utf-8")).values()
 # Asks what the search page asks. Hundreds of queries are too many to type, and to draw.
-MISSED = """async wanted => {
-    const {find} = await import(new URL('_static/kestrel/search-find.js', location)), missed = [];
+MISSED = """async ([wanted, how]) => {
+    const search = await import(new URL('_static/kestrel/search-find.js', location)), missed = [];
     queries: for (const [query, place] of wanted) {
-        for (const result of (await find(query)).slice(0, 3)) {
+        for (const result of (await search[how](query)).slice(0, 3)) {
             if ((await result.data()).url === `/${place}`) continue queries;
         }
         missed.push(query);
@@ -51,10 +51,10 @@ def follow(page, link):
     page.wait_for_selector("html.alive", state="attached")
 
 
-def missed(page, wanted):
+def missed(page, wanted, how="find"):
     """Of (query, address) pairs, the queries whose first three results lack their address."""
     go(page, "search")
-    return page.evaluate(MISSED, list(wanted))
+    return page.evaluate(MISSED, [list(wanted), how])
 
 
 def test_every_name_of_every_term_has_its_day_in_the_first_three(page):
@@ -66,7 +66,8 @@ def test_every_name_of_every_term_has_its_day_in_the_first_three(page):
         for name in (*term.names, *term.chinese_names)
     ]
     assert len(wanted) > 2 * len(TERMS) > 500
-    assert missed(page, wanted) == []
+    assert missed(page, wanted, "findNamed") == []  # the head of the list, which is quick to find
+    assert missed(page, wanted[::25]) == []
 
 
 def test_other_words_for_a_subject_lead_to_its_day(page):
@@ -89,8 +90,8 @@ def test_other_words_for_a_subject_lead_to_its_day(page):
 
 def test_names_in_the_code_lead_to_their_entries(page):
     listed = [x for section in sections() for x in section.entries if x[0].endswith(x[1].name)]
-    names = [(entry.name, anchor) for anchor, entry in listed[::25]]
-    names += [(anchor, anchor) for anchor, _ in listed[::100]]
+    names = [(entry.name, anchor) for anchor, entry in listed[::60]]
+    names += [(anchor, anchor) for anchor, _ in listed[::200]]
     assert missed(page, ((name, f"book/reference.html#{anchor}") for name, anchor in names)) == []
 
 

@@ -37,15 +37,30 @@ interface Pagefind {
 const LIKE_TERMS = 2;
 const LEAST_LETTERS = 3;
 
-export async function find(query: string): Promise<Result[]> {
+let loading: Promise<Pagefind> | undefined;
+
+async function load(): Promise<Pagefind> {
   const script = new URL("_static/pagefind/pagefind.js", root);
   const pagefind = (await import(script.href)) as Pagefind;
   await pagefind.options({ baseUrl: "/", excerptEllipsis: "…" });
-  const matching = async (kind: Kind, words = query): Promise<Result[]> =>
-    (await pagefind.search(words, { filters: { kind } })).results;
+  return pagefind;
+}
+
+async function search(query: string | null, options: object): Promise<Result[]> {
+  return (await (await (loading ??= load())).search(query, options)).results;
+}
+
+/** The records that have the query as one of their names. They come before all other results. */
+export function findNamed(query: string): Promise<Result[]> {
+  return search(null, { filters: { name: keyOf(query) }, sort: { order: "asc" } });
+}
+
+export async function find(query: string): Promise<Result[]> {
+  const matching = (kind: Kind, text = query): Promise<Result[]> =>
+    search(text, { filters: { kind } });
   const words = query.replaceAll('"', " ").trim().split(/\s+/);
-  const [{ results: named }, terms, withPhrase, pages, entries] = await Promise.all([
-    pagefind.search(null, { filters: { name: keyOf(query) }, sort: { order: "asc" } }),
+  const [named, terms, withPhrase, pages, entries] = await Promise.all([
+    findNamed(query),
     matching("term"),
     words.length > 1 ? matching("page", `"${words.join(" ")}"`) : [],
     matching("page"),

@@ -21,7 +21,7 @@ def ruler(weights: Sequence[float], bits: int) -> Picture:
     for code in range(-top, top + 1):
         x = 365 + 285 * code / top
         d.line((x, 83), (x, 93))
-        if top < 16 or code % (top // 7) == 0:
+        if code % max(1, top // 5) == 0:
             d.text(x, 106, code, size=12, bold=code in codes)
     # The labels are evenly spaced, because an outlier crowds the other weights together.
     places = np.linspace(80, 650, len(weights))

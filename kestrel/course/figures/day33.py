@@ -51,7 +51,7 @@ def best_count(speed_up: Callable[[float, int], float]) -> Picture:
     """`speed_up` takes a rate and a number of guesses."""
     counts, rates = range(11), (0.95, 0.7, 0.3)
     best = {rate: max(counts, key=lambda n: speed_up(rate, n)) for rate in rates}
-    title = f"At a rate of 0.7, the best step has {best[0.7]} guesses (calculated)"
+    title = f"At a rate of 0.7, the best number of guesses is {best[0.7]} (calculated)"
     alt = "Speed-up against the number of guesses, for three rates. A dot marks each one's peak."
     with Plot(title, x="guesses in a step", y="speed-up", alt=alt, height=2.9) as plot:
         plot.axes.axhline(1, color=PLAIN, linewidth=1)
