@@ -109,6 +109,7 @@ function link(words: string, url: string, matches: string[]): HTMLElement {
 
 function marked(excerpt: string): HTMLElement {
   const pieces = excerpt
+    .replace(/ (?=[,.;:](?: |$))/g, "") // the gap where a term's gloss was left out
     .replaceAll("&lt;", "<")
     .replaceAll("&gt;", ">")
     .split(/<\/?mark>/);
