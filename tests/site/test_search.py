@@ -41,7 +41,7 @@ def search(page, query):
     """From whatever page is open."""
     page.keyboard.press("ControlOrMeta+k")
     page.keyboard.type(f"{query}\n")
-    expect(page.locator("#search-results [role=status]")).to_contain_text(f"for “{query}”")
+    page.get_by_role("status").filter(has_text=f"for “{query}”").wait_for()
     return results(page)
 
 
@@ -139,6 +139,7 @@ def test_a_passage_leads_to_its_section_and_back_brings_the_same_results(page):
     search(page, "tiling")
     found = search(page, "memory")
     page.get_by_role("button", name="More results").click()
+    found.nth(10).wait_for()
     expect(found.nth(10).get_by_role("link").first).to_be_focused()
     before, link = found.all_inner_texts(), found.locator("p a").last
     heading = link.inner_text()
@@ -148,7 +149,7 @@ def test_a_passage_leads_to_its_section_and_back_brings_the_same_results(page):
     assert results(page).all_inner_texts() == before
     page.go_back()
     expect(page.get_by_role("searchbox")).to_have_value("tiling")
-    expect(found.first).to_contain_text("Day 8")
+    assert "Day 8" in results(page).first.inner_text()
 
 
 @pytest.mark.parametrize(
@@ -180,7 +181,7 @@ def test_the_box_takes_every_key_and_a_query_stays_text(page):
 def test_a_search_that_cannot_load_says_so(page, address):
     page.route("**/pagefind.js", lambda route: route.abort())
     page.goto(f"{address}/search.html?q=cache")
-    expect(page.locator("#search-results [role=status]")).to_contain_text("did not load")
+    page.get_by_role("status").filter(has_text="did not load").wait_for()
     page.trouble.clear()
 
 
