@@ -30,7 +30,7 @@ def _written(day: Day) -> Iterator[str]:
 
 def _shown(day: Day) -> Iterator[str]:
     cells = [cell for cell in read_cells(ROOT / "notebooks" / day.notebook) if cell.kind == "code"]
-    imported = {}
+    imported: dict[str, str] = {}
     for node in (
         x for cell in cells for statement in cell.statements() for x in ast.walk(statement)
     ):
