@@ -3,6 +3,7 @@
 import { all } from "./dom";
 import { startEnlarging } from "./enlarge";
 import { markContents } from "./progress";
+import { highlightMatches } from "./search-highlight";
 import { showCurrentPage } from "./sidebar";
 import { startSliders } from "./sliders";
 import { showTransfer } from "./transfer";
@@ -16,5 +17,7 @@ indentListings();
 all(".knobs").forEach(startSliders);
 all("#work-folder").forEach(showTransfer);
 all("#work-days").forEach(showDays);
+highlightMatches();
+if (all("#search-results").length) (await import("./search")).startSearch();
 if (all(".exercise").length) (await import("./exercises")).startExercises();
 document.documentElement.classList.add("alive");
