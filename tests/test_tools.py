@@ -1,17 +1,19 @@
 """The Colab button and set-up cell, and the summary that ends `make test`."""
 
-import os
 import shutil
 import subprocess
 import sys
 from importlib import metadata
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import nbformat
 import pytest
+from grading_kit import RIGHT, grade, notebook, opening, results, write
 from IPython.core.inputtransformer2 import TransformerManager
 
+from kestrel.course.reader import saved
 from tools import address, run_tests
 
 URL = "https://github.com/owner/kestrel"
@@ -83,14 +85,46 @@ def test_the_cell_installs_only_when_kestrel_is_missing_and_pins_the_rest(monkey
         run_cell(address.set_up("", "main"))
 
 
-def test_ticking_the_box_moves_the_readers_parts_to_drive(monkeypatch):
-    mounted = []
-    colab = SimpleNamespace(drive=SimpleNamespace(mount=mounted.append))
-    monkeypatch.setitem(sys.modules, "google.colab", colab)
+@pytest.fixture
+def drive(monkeypatch):
+    """A stand-in for Colab's module, which Colab imports before the first cell."""
+    monkeypatch.setitem(sys.modules, "google.colab", colab := Mock())
     monkeypatch.setenv("MY_KESTREL", "")
-    run_cell(address.set_up("", "main").replace("= False", "= True"))
-    assert mounted == ["/content/drive"]
-    assert os.environ["MY_KESTREL"] == "/content/drive/MyDrive/my_kestrel"
+    return colab.drive
+
+
+def test_in_colab_the_cell_as_it_comes_keeps_the_readers_parts_on_drive(drive):
+    run_cell(address.set_up("", "main"))
+    drive.mount.assert_called_once_with("/content/drive")
+    assert saved.folder() == Path("/content/drive/MyDrive/my_kestrel")
+
+
+def test_a_reader_who_refuses_drive_is_told_what_is_lost_and_can_try_again(drive, capsys):
+    drive.mount.side_effect = [Exception("credential propagation was unsuccessful"), None]
+    run_cell(address.set_up("", "main"))
+    said = capsys.readouterr().out
+    assert "was unsuccessful" in said and "will delete" in said and "run this cell again" in said
+    assert saved.folder() == Path("my_kestrel")
+    run_cell(address.set_up("", "main"))
+    assert "will delete" not in capsys.readouterr().out
+    assert saved.folder().is_relative_to("/content/drive")
+
+
+def test_drive_is_left_alone_when_the_box_is_cleared_and_outside_colab(drive, monkeypatch, capsys):
+    run_cell(address.set_up("", "main").replace("keep_on_drive = True", "keep_on_drive = False"))
+    monkeypatch.delitem(sys.modules, "google.colab")
+    run_cell(address.set_up("", "main"))
+    assert not drive.mount.called and capsys.readouterr().out == ""
+    assert saved.folder() == Path("my_kestrel")
+
+
+def test_a_hand_in_is_marked_with_this_set_up_cell_or_one_that_needs_colab(tmp_path):
+    cells = {
+        "given": address.set_up("", "main"),
+        "older": "from google.colab import drive\n\ndrive.mount('/content/drive')",
+    }
+    files = {f"{n}.ipynb": notebook(cell, opening(2), RIGHT, day=None) for n, cell in cells.items()}
+    assert results(grade(write(tmp_path / "class", files))) == dict.fromkeys(cells, "passed")
 
 
 def test_the_summary_has_a_line_per_day_and_the_reasons_for_skips(tmp_path):

@@ -19,17 +19,27 @@ BUTTON = re.compile(r'\n\n<p class="colab">.*</p>')
 
 SET_UP = """\
 # @title Set-up: installs Kestrel if it is missing, and upgrades nothing
-# Colab forgets its files. Tick this to keep your own engine, my_kestrel/, on Google Drive.
-keep_on_drive = False  # @param {{type:"boolean"}}
+# Colab forgets its files, so there your own engine, my_kestrel/, is kept on Google Drive.
+keep_on_drive = True  # @param {{type:"boolean"}}
 
 {imports}
 if not any(metadata.distributions(name="kestrel-course")):
 {install}
-if keep_on_drive:
-    from google.colab import drive
+if keep_on_drive and "google.colab" in sys.modules:
+    try:
+        from google.colab import drive
 
-    drive.mount("/content/drive")
-    os.environ["MY_KESTREL"] = "/content/drive/MyDrive/my_kestrel\""""
+        drive.mount("/content/drive")
+        os.environ["MY_KESTREL"] = "/content/drive/MyDrive/my_kestrel"
+        print("Your engine is kept in my_kestrel/ on your Google Drive.")
+    except Exception as error:
+        print(
+            f"Google Drive is not connected ({{error}}).",
+            "The chapter still runs, but without your parts from other days,",
+            "and Colab will delete today's when you leave. To keep them, run this cell again,",
+            "allow access to Drive, and then run your exercises' cells again.",
+            sep="\\n",
+        )"""
 INSTALL = """\
     url = "{url}"
     wanted = f"kestrel-course[course] @ git+{{url}}@{commit}"
@@ -75,7 +85,7 @@ def button(url: str, notebook: str) -> str:
 
 def set_up(url: str, commit: str) -> str:
     url = url.replace("file:///", "file://localhost/")  # older pips refuse a URL with no host
-    names = ["os", "sys", "tempfile"] if url else ["os"]
+    names = ["os", "sys", "tempfile"] if url else ["os", "sys"]
     imports = "".join(f"import {name}\n" for name in names) + "from importlib import metadata\n"
     install = (INSTALL + PIP).format(url=url, commit=commit, more="") if url else NO_ADDRESS
     return SET_UP.format(imports=imports, install=install)
