@@ -83,12 +83,23 @@ class Tab:
             arg=name,
         )
 
+    def reload(self, name):
+        """The browser's button. JupyterLab brings back the notebook that was open, or is asked."""
+        self.page.reload()
+        self.page.wait_for_function("() => window.jupyterapp?.restored.then(() => true)")
+        self.open(name)
+
+    def restart(self):
+        self.page.get_by_role("button", name="Restart the kernel", exact=True).click()
+        self.page.get_by_role("button", name="Confirm Kernel Restart").click()
+
+    def shut_down(self):
+        self.page.evaluate(f"() => {PANEL}.sessionContext.shutdown()")
+
     def close(self):
         """With its kernel, and without saving."""
-        self.page.evaluate(
-            f"async () => {{ const panel = {PANEL};"
-            " await panel.sessionContext.shutdown(); panel.dispose() }"
-        )
+        self.shut_down()
+        self.page.evaluate(f"() => {PANEL}.dispose()")
 
     def go_to(self, index):
         self.page.evaluate(

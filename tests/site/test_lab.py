@@ -14,10 +14,12 @@ from kestrel.course.checking.extract import globals_used
 from kestrel.course.checking.needs import needed
 from kestrel.course.manifest import DAYS
 from tools.book.frames import FRAMES
+from tools.book.places import RUNS
 from tools.book.runs import executed
 
 WAIT = {"timeout": PATIENCE * 1000}
 KERNEL = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+DRAWING = ".kestrel-picture:visible"
 STEPPER = "from kestrel.course.figures import day01\nday01.overlap()"
 
 
@@ -65,15 +67,19 @@ def section(*sources):
 
 def picture(cell):
     """Without a chart's ids, which are new each time that it is drawn."""
-    shown = cell.locator(".kestrel:has(svg)")
-    assert shown.count() == 1 and shown.is_visible(), cell.locator(".jp-OutputArea").inner_text()
+    shown = cell.locator(".kestrel:has(svg):visible")
+    assert shown.count() == 1, cell.locator(".jp-OutputArea").inner_text()
     drawn = shown.locator("svg").evaluate_all("all => all.map(svg => svg.innerHTML).join()")
     return re.sub(r'id="\w+"|#\w{11,}', "", drawn)
 
 
+def caption(cell):
+    return cell.locator("p:visible", has_text="Shown for")
+
+
 def move(cell, handle, key):
     """Press a key on a slider, and wait for the kernel's answer."""
-    line = cell.get_by_text("Shown for")
+    line = caption(cell)
     before = line.inner_text()
     handle.press(key)
     expect(line).not_to_have_text(before, **WAIT)
@@ -108,26 +114,55 @@ class TestSliders:
         cell = tab.run(1 + list(SLIDERS).index(name))
         handles = cell.get_by_role("slider")
         expect(handles.first).to_be_visible(**WAIT)
-        assert handles.count() == cell.get_by_text("Shown for").inner_text().count(" = ")
+        assert handles.count() == caption(cell).inner_text().count(" = ")
         for handle in handles.all():
             before = picture(cell)
             assert any(after != before for after in pictures_along(cell, handle))
 
 
-def test_a_sliders_picture_is_there_the_next_day_with_what_to_run(tab):
+def follows_its_slider(cell, key):
+    """Return the new picture."""
+    expect(handle := cell.get_by_role("slider")).to_be_visible(**WAIT)
+    expect(caption(cell)).to_have_count(1)
+    before = picture(cell)
+    move(cell, handle, key)
+    after = picture(cell)
+    assert after != before
+    expect(cell.locator(DRAWING)).to_have_css("transition-delay", "0s")  # no fade is on its way
+    return after
+
+
+def has_only_its_picture_and_what_to_run(cell, left):
+    expect(cell.get_by_role("slider")).to_have_count(0, **WAIT)
+    expect(caption(cell)).to_contain_text("run all the cells up to this one", **WAIT)
+    assert picture(cell) == left
+
+
+def test_a_slider_works_while_its_kernel_lives_and_then_says_what_to_run(tab):
     tab.create("kept.ipynb", section(SLIDERS["day20-find"]))
-    cell = tab.run(1)
-    move(cell, cell.get_by_role("slider"), "End")
-    left = picture(cell)
+    follows_its_slider(tab.run(1), "End")
     tab.command("docmanager:save")
+    tab.command("application:close")
+    tab.open("kept.ipynb")
+    follows_its_slider(tab.go_to(1), "Home")
+
+    tab.command("docmanager:save")
+    tab.reload("kept.ipynb")
+    left = follows_its_slider(tab.go_to(1), "ArrowRight")
+
+    tab.restart()
+    has_only_its_picture_and_what_to_run(tab.go_to(1), left)
+    left = follows_its_slider(tab.run(1), "End")
+
+    tab.command("docmanager:save")
+    tab.shut_down()
+    (cell := tab.go_to(1)).get_by_role("slider").press("Home")
+    expect(cell.locator(DRAWING)).to_have_css("opacity", "0.2", **WAIT)
+    expect(caption(cell)).to_contain_text("do nothing, run all the cells up to this one")
     tab.close()
     tab.load()
-    tab.open("kept.ipynb")
-    cell = tab.go_to(1)
-    expect(cell).to_contain_text("Shown for position = 9. If you see no sliders, run", **WAIT)
-    assert picture(cell) == left and cell.get_by_role("slider").count() == 0
-    move(tab.run(1), cell.get_by_role("slider"), "Home")
-    assert picture(cell) != left
+    tab.open("kept.ipynb")  # the next day, with a new kernel
+    has_only_its_picture_and_what_to_run(tab.go_to(1), left)
 
 
 def test_a_stepper_keeps_its_keys_and_leaves_shift_enter_to_the_notebook(tab):
@@ -173,6 +208,15 @@ def test_a_download_has_the_chapters_code_and_an_image_for_each_figure(any_tab, 
     assert len(images) == shown(chapter, "text/html").count("<svg") >= 3
     decode = "all => Promise.all(all.map(src => Object.assign(new Image(), {src}).decode()))"
     any_tab.page.evaluate(decode, images)  # raises if one is not well-formed
+
+
+@pytest.mark.parametrize("day", DAYS.values(), ids=lambda day: f"day{day.number:02}")
+def test_run_all_prints_nothing_on_stderr_but_the_bars_of_a_first_run(day):
+    """The build's run is a plain Run All. The first download and compile show their progress."""
+    cells = nbformat.read(RUNS / day.notebook, as_version=4).cells
+    outputs = [output for cell in cells for output in cell.get("outputs", [])]
+    said = "".join(output.text for output in outputs if output.get("name") == "stderr")
+    assert re.sub(r"\r[^\r\n]*\d%\|[^\r\n]*", "", said).strip() == ""
 
 
 def test_the_buttons_notebook_shows_everything_though_it_is_not_trusted_and_runs(
