@@ -202,7 +202,8 @@ class LLM:
     def close(self) -> None:
         """Abort what is unfinished, finish writing to disk, and let go of the model's memory."""
         if self._engine:
-            self._engine.close()
+            with uninterrupted():  # it runs only once, so it cannot be tried again
+                self._engine.close()
             self._last_stats, self._engine = self._engine.stats(), None
             release_device_memory()
 

@@ -1,14 +1,16 @@
 """Any cell can be run again, in any order. These rules need only the chapters' source.
 
-`python -m tools.run_tests --again` runs the cells, and finds what the source does not show.
+`python -m tools.run_tests --again` runs and stops the cells, and finds the rest.
 """
 
 import ast
 import json
+import os
 import subprocess
 import sys
 from collections import defaultdict
 from pathlib import Path
+from random import Random
 
 import nbformat
 import pytest
@@ -17,7 +19,9 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from kestrel.course.checking.extract import DEFINITIONS, IMPORTS
 from kestrel.course.checking.needs import statements
 from kestrel.course.manifest import DAYS
-from tools import run_tests
+from kestrel.engine.params import SamplingParams
+from kestrel.engine.pool import BlockPool
+from tools import run_tests, stopping
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name[:5])
@@ -157,7 +161,7 @@ def test_the_rule_on_exercises(cells, names):
 def test_each_cell_runs_twice_and_then_again_from_the_last():
     cells = [new_code_cell("a"), new_markdown_cell("prose"), new_code_cell("b")]
     found = run_tests.repeated(new_notebook(cells=cells)).cells
-    assert [cell.source.splitlines()[0] for cell in found] == list("aabbba")
+    assert [cell.source.splitlines()[1] for cell in found[1:]] == list("aabbba")
 
 
 def test_the_groups_share_out_every_stage():
@@ -165,15 +169,56 @@ def test_the_groups_share_out_every_stage():
     assert apart == run_tests.stages(None) and len(apart) == 3
 
 
-def test_a_cell_that_fails_only_after_run_all_fails_its_day(tmp_path):
-    sources = "folder = ['file']", "assert folder", "folder.clear()"
-    chapter = run_tests.repeated(new_notebook(cells=[new_code_cell(s) for s in sources]))
+POOL = """
+class Pool:
+    def __init__(self):
+        self.lent = []
+    def lend(self):
+        self.lent.append(1)
+    def take_back(self):
+        self.lent.pop()
+def borrow(pool):
+    assert not pool.lent
+    pool.lent += [1]
+    for _ in range(10_000):
+        pool.lend()
+        pool.take_back()
+folder, careless, careful = ["file"], Pool(), Pool()
+"""
+
+
+def test_a_cell_that_fails_only_after_run_all_or_after_stop_fails_its_day(tmp_path):
+    careless = "borrow(careless), careless.lent.clear()"
+    careful = "try:\n    borrow(careful)\nfinally:\n    careful.lent = []"
+    sources = POOL, "assert folder", "folder.clear()", careless, careful
+    cells = [new_code_cell(source, id=f"cell-{n}") for n, source in enumerate(sources)]
     (tmp_path / "notebooks").mkdir()
+    chapter = run_tests.repeated(new_notebook(cells=cells))
     nbformat.write(chapter, tmp_path / "notebooks" / DAYS[2].notebook)
-    [(arguments, _)] = run_tests.stages(2, ["chapters"], tmp_path)
+    [(arguments, settings)] = run_tests.stages(2, ["chapters"], tmp_path)
     command = [sys.executable, "-m", "pytest", f"--junitxml={tmp_path}/out.xml", *arguments]
-    run = subprocess.run(command, capture_output=True, text=True)
-    assert run.returncode == 1 and "# Code cell 1, run again after Run All" in run.stdout
+    assert subprocess.run(command, env=os.environ | settings).returncode == 1
     outcomes = run_tests.read_report(tmp_path / "out.xml")
-    assert [n for n, outcome in enumerate(outcomes) if outcome.failed] == [7]
-    assert [(outcome.is_cell, outcome.day) for outcome in outcomes] == [(True, 2)] * 9
+    assert [c.source for c, each in zip(chapter.cells, outcomes, strict=True) if each.failed] == [
+        f"%%again at once\n{careless}",
+        f"%%again after Run All\n{careless}",
+        "%%again after Run All\nassert folder",
+    ]
+    assert {(outcome.is_cell, outcome.day) for outcome in outcomes} == {(True, 2)}
+
+
+@pytest.mark.parametrize(
+    ("source", "is_stopped"),
+    [
+        ("pool.allocate()", True),
+        ("pools['a'].allocate()", True),
+        ("def f():\n    pool.allocate()\nf()", True),
+        ("with LLM() as llm:\n    pass", True),
+        ("def f():\n    pool.allocate()\nprint(1)", False),
+        ("print(numbers, params)", False),
+    ],
+)
+def test_the_cells_that_are_stopped(source, is_stopped):
+    pool = BlockPool(1, 1)
+    names = {"pool": pool, "pools": {"a": pool}, "numbers": [1], "params": SamplingParams()}
+    assert bool(stopping.with_a_stop(source, names, Random(0))) == is_stopped

@@ -3,12 +3,20 @@
 import hashlib
 import json
 import os
+import signal
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
 
 import pytest
 from jupyter_client.manager import start_new_kernel
+from support import assert_all_returned, bits, greedy, prompt
+
+from kestrel import LLM, Parts
+from kestrel.cache import tiered
+from kestrel.cache.store import DiskStore
+from kestrel.lessons.crashes.faults import forget
 
 # Stop is pressed from inside, at a chosen moment, so that no test depends on the machine's speed.
 SET_UP = """
@@ -198,3 +206,72 @@ def test_a_model_with_no_weights_is_told_so(hub):
     hub.files = {"config.json": b"{}"}
     assert hub.kernel.run("locate('a/b', weights=False)") == "ok"
     assert hub.kernel.run("locate('a/b')").startswith("ValueError: Cannot get the weights of")
+
+
+def moments_of(action, llm):
+    """Press Ctrl-C at each moment of `action` in turn, but for those at which the engine holds it.
+
+    `llm()` gives an engine for each try. It is yielded once the action has been stopped.
+    """
+    for moment in count():
+        left, engine = moment, llm()
+
+        def press(frame, event, _):
+            nonlocal left
+            is_ours = frame.f_globals.get("__name__", "").startswith("kestrel")
+            is_open = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+            if event in ("call", "c_return") and is_ours and is_open and (left := left - 1) == -1:
+                signal.raise_signal(signal.SIGINT)
+
+        try:
+            sys.setprofile(press)
+            action(engine)
+            break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.setprofile(None)
+        yield engine
+    assert moment > 3
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        lambda llm: llm.generate([prompt(40), prompt(20)], greedy(2)),
+        forget,
+        lambda llm: llm.reset_prefix_cache(),
+    ],
+    ids=["generate", "forget", "reset"],
+)
+def test_ctrl_c_at_any_moment_loses_no_block(make, alone, tmp_path, action):
+    def warm():
+        assert bits(llm.generate([prompt(40)], greedy(2))[0]) == alone(prompt(40), greedy(2))
+        return llm
+
+    with make(cache_dir=tmp_path) as llm:
+        for stopped in moments_of(action, warm):
+            assert_all_returned(stopped)
+
+
+@pytest.mark.parametrize("action", [LLM.flush, LLM.close], ids=["flush", "close"])
+def test_what_ctrl_c_kept_from_the_disk_is_saved_by_the_next_try(
+    make, tmp_path_factory, monkeypatch, action
+):
+    monkeypatch.setattr(tiered, "IN_FLIGHT_BYTES", 0)  # so that only two blocks are copied at once
+    go = threading.Event()
+
+    class Slow(DiskStore):
+        def tidy(self):
+            go.wait()
+
+    def behind():
+        go.clear()
+        llm = make(cache_dir=tmp_path_factory.mktemp("blocks"), parts=Parts(store=Slow))
+        llm.generate([prompt(65)], greedy(1))
+        go.set()
+        return llm
+
+    for llm in moments_of(action, behind):
+        llm.close()
+        assert llm.stats()["disk_saved_blocks"] == 4

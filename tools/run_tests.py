@@ -77,23 +77,26 @@ def summary(outcomes: list[Outcome]) -> list[str]:
     return lines
 
 
-def repeated(chapter: NotebookNode) -> NotebookNode:
+def repeated(chapter: NotebookNode, seed: int = 0) -> NotebookNode:
     """Each cell twice at once, and then each once more, from the last to the first.
 
+    If a cell uses an engine, or state from an earlier cell, Stop cuts its first run short.
     Going backwards, a cell meets what all the later cells left, and no earlier one has mended it.
     """
-    code = list(enumerate(cell.source for cell in chapter.cells if cell.cell_type == "code"))
-    runs = [(n, source, when) for n, source in code for when in ("first", "again at once")]
-    runs += [(n, source, "again after Run All") for n, source in reversed(code)]
-    cells = [nbformat.v4.new_code_cell(f"{s}\n# Code cell {n}, run {when}") for n, s, when in runs]
+    code = [cell for cell in chapter.cells if cell.cell_type == "code"]
+    sources = ["%load_ext tools.stopping"]
+    for cell in code:
+        sources += [f"%%stop {seed} {cell.id}\n{cell.source}", f"%%again at once\n{cell.source}"]
+    sources += [f"%%again after Run All\n{cell.source}" for cell in reversed(code)]
+    cells = [nbformat.v4.new_code_cell(source) for source in sources]
     return nbformat.v4.new_notebook(cells=cells, metadata=chapter.metadata)
 
 
-def write_repeated(root: Path) -> None:
+def write_repeated(root: Path, seed: int) -> None:
     (root / "notebooks").mkdir()
     for day in DAYS.values():
         chapter = nbformat.read(ROOT / "notebooks" / day.notebook, as_version=4)
-        nbformat.write(repeated(chapter), root / "notebooks" / day.notebook)
+        nbformat.write(repeated(chapter, seed), root / "notebooks" / day.notebook)
 
 
 def stages(day: int | None, groups: Collection[str] = GROUPS, root: Path = ROOT) -> list[Stage]:
@@ -110,7 +113,8 @@ def stages(day: int | None, groups: Collection[str] = GROUPS, root: Path = ROOT)
         exercises = ["tests/test_exercises.py", "tests/gpu/test_gpu_exercises.py"]
         found["units"] = [*exercises, "-k", f"day{day:02}"], interpret
     chapters = root / "notebooks" / (DAYS[day].notebook if day else "")
-    found["chapters"] = [*NBVAL, f"--rootdir={root}", str(chapters)], {}
+    with_tools = {"PYTHONPATH": str(ROOT)}
+    found["chapters"] = [*NBVAL, f"--rootdir={root}", str(chapters)], with_tools
     return [stage for group, stage in found.items() if group in groups]
 
 
@@ -123,12 +127,13 @@ def main() -> None:
     parser.add_argument(
         "--again", action="store_true", help="run each cell twice at once, and again after Run All"
     )
+    parser.add_argument("--seed", type=int, default=0, help="of the moments when --again stops")
     options, start = parser.parse_args(), time.monotonic()
     outcomes, failed = [], False
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch) if options.again else ROOT
         if options.again:
-            write_repeated(root)
+            write_repeated(root, options.seed)
         if not (chosen := stages(options.day, options.only or GROUPS, root)):
             parser.error("One day has no gpu group: all its exercises are in units.")
         for number, (arguments, settings) in enumerate(chosen):

@@ -15,6 +15,7 @@ from kestrel.cache.prefetch import Place, Prefetcher
 from kestrel.cache.prefix import PrefixCache
 from kestrel.cache.tree import Entry
 from kestrel.cache.writer import Writer
+from kestrel.engine.guard import uninterrupted
 from kestrel.engine.pool import BlockPool
 from kestrel.engine.request import Request
 
@@ -97,7 +98,8 @@ class TieredCache(PrefixCache):
     def flush(self) -> None:
         self.writer.jobs.join()
         while self.unsaved:
-            self.save_blocks()
+            with uninterrupted():
+                self.save_blocks()
             self.writer.jobs.join()
 
     def close(self) -> None:

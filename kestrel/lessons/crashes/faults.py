@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from kestrel.engine.guard import uninterrupted
+
 # From a file's bytes, and those of another sound file, to what is found there afterwards.
 DAMAGE: dict[str, Callable[[bytes, bytes], bytes]] = {
     "cut in half": lambda own, other: own[: len(own) // 2],
@@ -30,8 +32,9 @@ def forget(llm: Any) -> None:
     """Leave an idle engine as a restart would: its writes finished, and nothing in memory."""
     llm.flush()
     cache = llm.engine.scheduler.cache
-    while cache.idle:
-        cache.evict()
+    with uninterrupted():
+        while cache.idle:
+            cache.evict()
 
 
 def cut_short(action: Callable[[], object], after: int, *, kill: bool = True) -> None:
