@@ -34,7 +34,7 @@ def is_stateful(value: object) -> bool:
 def reaches_state(node: ast.AST, namespace: Mapping[str, Any], cell: ast.Module) -> bool:
     """Whether it makes an engine or names an earlier cell's state, itself or through functions."""
     defined = {x.name: x for x in cell.body if isinstance(x, ast.FunctionDef | ast.ClassDef)}
-    waiting, seen = [node], set()
+    waiting, seen = [node], set[str]()
     while waiting:
         names = {x.id for x in ast.walk(waiting.pop()) if isinstance(x, ast.Name)} - seen
         seen |= names
@@ -49,7 +49,7 @@ def reaches_state(node: ast.AST, namespace: Mapping[str, Any], cell: ast.Module)
 
 
 def places(body: list[ast.stmt]) -> Iterator[tuple[list[ast.stmt], ast.stmt]]:
-    """Each statement that the cell is sure to run and that calls something, with its block."""
+    """Each statement that calls something, with its block. An `if` counts as one statement."""
     for each in body:
         is_definition = isinstance(each, ast.FunctionDef | ast.ClassDef)
         if not is_definition and any(isinstance(x, ast.Call) for x in ast.walk(each)):
@@ -93,6 +93,7 @@ def with_a_stop(source: str, namespace: dict[str, Any], dice: Random) -> ast.Mod
     watch, press = ast.parse("_button.watch(); _button.press()").body
     at = block.index(chosen)
     block[at : at + 1] = watch, chosen, press
+    cell.body.append(press)  # in case an exception or a `continue` went round the first
     return cell
 
 
