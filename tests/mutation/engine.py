@@ -40,16 +40,15 @@ def behaviour(day, name, source):
     replies, logprobs, counts = [], [], []
     for number, sizes in enumerate(engines()):
         limits = {"max_num_batched_tokens": 37, "max_num_seqs": 3, "dtype": "bfloat16"}
-        for is_restart in False, True:
-            with my_engine(name, cache_dir=f"kv{number}", draft="ngram", **sizes, **limits) as llm:
-                results = _requests(guessing_with(llm), is_restart)
+        for folder in None, f"kv{number}", f"kv{number}":  # the last is a restart
+            with my_engine(name, cache_dir=folder, draft="ngram", **sizes, **limits) as llm:
+                results = list(_requests(guessing_with(llm), one_at_a_time=bool(folder)))
                 replies += [result.token_ids for result in results]
                 logprobs += [x for result in results for x in result.logprobs]
                 counts += [result.cached_tokens for result in results]
-                counts += [] if is_restart else [llm.stats()[count] for count in COUNTS]
+                counts += [] if folder else [llm.stats()[count] for count in COUNTS]
                 if day == 30 and not number:
                     replies += _chats(llm)
-                llm.flush()
                 assert_all_returned(llm)
     return replies, logprobs, counts
 
@@ -69,9 +68,12 @@ def _requests(llm, one_at_a_time):
     shared = prompt(66)
     prompts = [shared + prompt(9, 1), prompt(45, 2), shared, [7] * 5, shared[:33], prompt(1, 3)]
     params = [GREEDY, SAMPLED, SAMPLED, LOOPING, GREEDY, SAMPLED]
-    if one_at_a_time:  # or the order in which reads end would change the counts
-        return [llm.generate([ids], how)[0] for ids, how in zip(prompts, params, strict=True)]
-    return llm.generate(prompts, params)
+    if not one_at_a_time:
+        yield from llm.generate(prompts, params)
+        return
+    for ids, how in zip(prompts, params, strict=True):
+        yield from llm.generate([ids], how)
+        llm.flush()  # or the disk's pace would change the counts
 
 
 def _chats(llm):

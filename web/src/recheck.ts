@@ -5,8 +5,16 @@ import { messageOf } from "./dom";
 import * as python from "./python";
 import { savedFile } from "./standing";
 
-/** Returns what kept a file from being checked, or nothing. */
-export async function recheck(progress: (words: string) => void): Promise<string> {
+type Progress = (words: string) => void;
+
+let last = Promise.resolve("");
+
+/** After any earlier call has ended. Returns what kept a file from being checked, or nothing. */
+export function recheck(progress: Progress): Promise<string> {
+  return (last = last.then(() => checkEach(progress)));
+}
+
+async function checkEach(progress: Progress): Promise<string> {
   const troubles = [];
   for (const exercise of exercises) {
     const { day, name, onPage } = exercise;

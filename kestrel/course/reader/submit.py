@@ -26,7 +26,7 @@ def judged(day: int | None, exercise: Exercise, answer: Any) -> Verdict:
         uses = lifted(day, exercise.name, answer)
     if uses.methods:  # so that the check sees those calls, as it sees `scheduler.grow`
         with saved.on_trial(day, exercise.name, uses.source) as linked:
-            return exercise.judge(linked).adding(*(_stand_in(day, x.name) for x in uses.methods))
+            return exercise.judge(linked).adding(*(_stand_in(day, x) for x in uses.methods))
     if (verdict := exercise.judge(answer)).state != "passed":
         for other in uses.others:
             if fault := _fault_of(day, other, home.namespace):
@@ -47,9 +47,12 @@ def keep(day: int, exercise: Exercise, answer: Any, verdict: Verdict) -> tuple[b
         return False, f"But it could not be saved: {error}\n{saved.note_failure(day, name)}".strip()
 
 
-def _stand_in(day: int, name: str) -> str:
-    path = saved.path_of(day, name)
-    if not (path.exists() and saved.has_passed(path)):
+def _stand_in(day: int, exercise: Exercise) -> str:
+    path = saved.path_of(day, name := exercise.name)
+    if path.exists():
+        with suppress(ValueError):  # it may have changed since its last check
+            saved.load_checked(day, exercise)
+    if not saved.has_passed(path):
         return f"It calls your `{name}`, which has not passed. Until it does, Kestrel's runs there."
     if saved.is_outdated(path):
         return f"It calls your `{name}`, whose newest version failed. The older one runs there."
