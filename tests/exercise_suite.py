@@ -52,7 +52,7 @@ def test_a_hint_uses_no_module_that_the_reader_has_not_got(day):
             hints = " ".join(exercises_of(day)[name].hints)
             code = " ".join(re.findall(r"`([^`]+)`", hints))
             for module in MODULES.intersection(re.findall(r"(?<![\w.])(\w+)\.\w", code)):
-                has = rf"import .*\b{module}\b|[(, ]{module}(,|\)| =)"
+                has = rf"[Ii]mport .*\b{module}\b|[(, ]{module}(,|\)| =)"
                 assert re.search(has, f"{above}\n{hints}"), f"{name}: {module}"
 
 

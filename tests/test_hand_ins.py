@@ -76,15 +76,17 @@ def test_github_classrooms_own_folder():
 
 
 def record(draft, format=1):
-    return json.dumps({"format": format, "draft": draft, "passed": True, "saved": None})
+    own = {"passed": True} if format == 1 else {"cleared": None, "verdict": None, "time": 1}
+    return json.dumps({"format": format, "draft": draft, "saved": None} | own)
 
 
 def test_all_that_can_be_marked_is_and_the_rest_is_listed(tmp_path):
     strides = standalone(exercises_of(2)["row_major_strides"].solution, "row_major_strides")
     from_site = {
         "my_kestrel/page/day02_column_bytes.json": record("column_bytes = np.prod([64, 1000])"),
-        "my_kestrel/page/day02_row_major_strides.json": record("def half_written("),
-        "my_kestrel/page/day02_lines_touched.json": record("", format=2),
+        "my_kestrel/page/day02_row_major_strides.json": record("def half_written(", format=2),
+        "my_kestrel/page/day02_lines_touched.json": record("", format=3),
+        "my_kestrel/checked/day02_lines_touched.json": '{"format": 1, "passed": true}',
         "my_kestrel/day02_row_major_strides.py": strides,
         "my_kestrel/earlier/day02_row_major_strides_12.py": "older",
     }

@@ -172,7 +172,9 @@ def _answer_in(each: Owned) -> str | None:
         return "\n".join(cell.source for cell in read_script(each.file.path))
     try:
         match json.loads(each.file.path.read_bytes()):
-            case {"format": 1 | 2, "draft": str() | None as draft}:
+            case {"format": 1, "draft": str() | None as draft}:
+                return draft
+            case {"format": 2, "draft": str() | None as draft, "cleared": str() | None}:
                 return draft
     except (ValueError, RecursionError):
         pass
