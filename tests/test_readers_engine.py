@@ -214,4 +214,5 @@ def test_chat_mine_runs_what_there_is(some, talker):
     assert "Your parts: MyBlockPool, fingerprints" in mine.stderr
     assert mine.stdout == kestrel(*flags, typed="Hello\n").stdout
     (some / "day24_fingerprints.py").write_text("def fingerprints(*_):\n    return []")
-    assert "32 bytes" in kestrel(*flags, "--mine", typed="Hello\n").stderr
+    broken = kestrel(*flags, "--mine", typed="Hello\n")
+    assert "Ours stands in for fingerprints" in broken.stderr and broken.stdout == mine.stdout

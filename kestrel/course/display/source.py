@@ -37,5 +37,7 @@ def show(
     """
     text = "\n\n".join(listing(thing, start, end) for thing in things)
     if folded:
-        text = f"<details><summary>Our version. Try yours first.</summary>\n\n{text}\n\n</details>"
+        names = ", ".join(plain(thing).__name__ for thing in things)
+        title = f"Our version of {names}. Try yours first."
+        text = f"<details><summary>{title}</summary>\n\n{text}\n\n</details>"
     display(Markdown(text))

@@ -39,6 +39,8 @@ CAUSES = {  # in the order that they are compared
     "memory_hit_blocks": 'Add one to `cache.counts["memory_hit_blocks"]` for each block claimed.',
     "the tokens": "The cache must not change a request's tokens.",
 }
+OTHER_SIZE = 3  # the short stories before it have blocks of 2
+SIZE_ADVICE = "\nIt was right with blocks of 2. Does it take the size from `cache.pool.block_size`?"
 PRAISE = {
     "lookup": "It finds the cached prefix, stops at the first miss, and changes nothing",
     "pin": "The tree, the pool and the request's list all record each pin",
@@ -133,7 +135,6 @@ class World:
         cache, requests = self.cache, self.requests.items()
         entries = {self.label(entry): entry for entry in cache.tree.entries.values()}
         pinned = {n: cache.pinned[r] for n, r in requests if r in cache.pinned}
-        holders = enumerate(cache.pool.ref_count)
         return {
             "the blocks given to cache.add": [self.names.get(f, "<unknown>") for f in cache.added],
             "the entries' parents": {n: self.label(e.parent) for n, e in entries.items()},
@@ -145,7 +146,7 @@ class World:
             "tree.idle": cache.tree.idle,
             "the entries' children": {n: e.children for n, e in entries.items()},
             "the candidates for eviction": {n for n, e in entries.items() if e.ticket is not None},
-            "pool.ref_count": {block: count for block, count in holders if count},
+            "pool.ref_count": dict(enumerate(cache.pool.ref_count)),
             "pool.free": cache.pool.free,
             "the order of unpinning": [self.names[f] for f in cache.listener.heard],
             "memory_hit_blocks": cache.counts["memory_hit_blocks"],
@@ -191,6 +192,7 @@ def _stories(method: str) -> Iterator[tuple[int, list[Event]]]:
         yield 2, [*_whole("A", five), ("lose", "A", 0), ("arrive", "B", five)]
     if method == "release":
         yield 2, [("leave", "A", None)]
+    yield OTHER_SIZE, _whole("A", [*five, 6, 7]) + _whole("B", [*five, 6, 8])
     for seed, size in enumerate((1, 2, 3, 4)):
         yield size, _random_story(Random(seed), size)
 
@@ -259,7 +261,8 @@ def check_of(method: str) -> Callable[[Any], str]:
                         _compare(yours, ours, call)
                 except Wrong as wrong:
                     key = " <1 2> is the entry for the prefix 1, 2." * ("'<" in str(wrong))
-                    raise Wrong(f"{_tell(size, story[:done])}\n{wrong}{key}") from None
+                    literal = SIZE_ADVICE * (size == OTHER_SIZE and len(story) < 7)
+                    raise Wrong(f"{_tell(size, story[:done])}\n{wrong}{key}{literal}") from None
         return f"{PRAISE[method]}, in {calls} calls."
 
     return check

@@ -63,7 +63,8 @@ def _check_pool(make: Any) -> str:
         if (found := attempt(pool.blocks_for, tokens)) != right or not isinstance(found, int):
             raise Wrong(
                 f"With blocks of {size}, blocks_for({tokens}) gave {brief(found)}, not {right}. "
-                "Round up, but add no block when the last is exactly full."
+                "Divide by the pool's own `block_size`. Round up, but add no block when the last "
+                "is exactly full."
             )
     audit = _Audit(make, 1)
     block = audit.allocate()

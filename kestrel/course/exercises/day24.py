@@ -79,7 +79,7 @@ def _check_restart(function: Any) -> None:
         after = _chain(second, ids)
     if before != after:
         raise Wrong(
-            f"After a restart, {ids} got other fingerprints, so day 27's disk would never hit. "
+            f"In another process, {ids} could get other fingerprints, so the disk would miss. "
             f"{WHAT_DIFFERS} Give `hashlib` the parent and the ids themselves, and nothing else."
         )
 

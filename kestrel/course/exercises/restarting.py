@@ -15,8 +15,8 @@ from kestrel.course.checking.extract import definition, standalone
 NAME = "restarted_answer"
 PER_PROCESS = (builtins, "hash"), (builtins, "id"), (os, "getpid")
 WHAT_DIFFERS = (
-    "Python's `hash` and `id` may give other numbers in a new process, a random salt is drawn "
-    "again, and a counter, a dictionary or a class attribute starts afresh."
+    "Python's `hash` and `id` may give other numbers in a new process or another Python, a random "
+    "salt is drawn again, and a counter, a dictionary or a class attribute starts afresh."
 )
 
 

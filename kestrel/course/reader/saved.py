@@ -43,7 +43,7 @@ def load(path: Path, name: str) -> Any:
         with redirect_stdout(StringIO()):  # such as `my_part`'s line, if it builds on another
             return runpy.run_path(str(path))[name]
     except (Exception, SystemExit) as error:
-        raise ValueError(f"{path} does not give {name}: {error!r}") from error
+        raise ValueError(f"{path} does not give {name}. {type(error).__name__}: {error}") from error
 
 
 @contextmanager
@@ -80,8 +80,9 @@ def load_checked(day: int, exercise: Exercise, again: bool = False) -> Any:
     try:
         answer = load(path, exercise.name)
     except ValueError as error:
-        record_check(path, Verdict("not right", f"It does not load: {error.__cause__!r}"))
-        raise
+        record_check(path, Verdict("not right", str(error)))
+        advice = "Mend the file, or check the exercise again, or move the file away to use ours."
+        raise ValueError(f"{error}\n{advice}") from None
     if again or not has_passed(path):
         with redirect_stdout(StringIO()):
             record_check(path, verdict := exercise.judge(answer))
