@@ -10,7 +10,9 @@ import torch
 import transformers
 
 from kestrel import SamplingParams
+from kestrel.course.checking.exercise import Verdict
 from kestrel.course.labs.reciting import free_guesses
+from kestrel.course.reader import saved
 
 VOCAB = 331
 LLAMA3_ROPE = {
@@ -118,6 +120,12 @@ def fickle(alone, dice):
         return [token if dice.random() < 0.8 else dice.randrange(VOCAB) for token in coming]
 
     return propose
+
+
+def as_if_it_passed(path, source):
+    """Save a part that its check would refuse, to see that the engine runs what is in the file."""
+    path.write_text(source)
+    saved.record_check(path, Verdict("passed", ""))
 
 
 def with_template(model, scratch, template):

@@ -6,6 +6,7 @@ import runpy
 
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
+from support import as_if_it_passed
 
 from kestrel import SamplingParams
 from kestrel.course import Knobs, my_engine, table
@@ -16,7 +17,6 @@ from kestrel.course.display.picture import Picture
 from kestrel.course.display.plots import Plot
 from kestrel.course.display.source import listing
 from kestrel.course.display.stepper import stepper
-from kestrel.course.reader import saved
 from kestrel.course.reader.my_kestrel import my_arguments
 from kestrel.course.reader.my_part import my_part
 from kestrel.course.reader.today import Today
@@ -123,12 +123,12 @@ def test_a_broken_fingerprint_changes_the_real_models_answer(mine):
     greedy = SamplingParams(max_tokens=1, temperature=0)
     assert second_answer() == (" Paris", 0)
     mine.mkdir()
-    (path := mine / "day24_fingerprints.py").write_text(
+    as_if_it_passed(
+        mine / "day24_fingerprints.py",
         "def fingerprints(ids, size, parent):\n"
         "    ends = range(size, len(ids) + 1, size)\n"
-        "    return [sum(ids[end - size : end]).to_bytes(32) for end in ends]\n"
+        "    return [sum(ids[end - size : end]).to_bytes(32) for end in ends]\n",
     )
-    saved.record_check(path, Verdict("passed", ""))  # or ours would stand in
     assert second_answer() == (" Rome", 8)
 
 

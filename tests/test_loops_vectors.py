@@ -4,11 +4,11 @@ import numba
 import numpy as np
 import pytest
 import torch
-from support import greedy
+from support import as_if_it_passed, greedy
 
 from kestrel import LLM
 from kestrel.course import my_engine
-from kestrel.course.checking.exercise import Verdict, exercises_of
+from kestrel.course.checking.exercise import exercises_of
 from kestrel.course.reader import saved
 from kestrel.kernels.cpu.matmul import PANEL, ROWS
 from kestrel.kernels.cpu.memory import load
@@ -147,8 +147,7 @@ def test_a_readers_saved_kernels_run_the_real_model(smollm, tmp_path, monkeypatc
 def test_a_broken_kernel_changes_the_answer(name, tiny, make, tmp_path, monkeypatch):
     monkeypatch.setenv("MY_KESTREL", str(tmp_path))
     broken = f"def {name}(*arguments):\n    arguments[-1][:] = 0\n"
-    (path := saved.path_of(PARTS[name], name)).write_text(broken)
-    saved.record_check(path, Verdict("passed", ""))  # or ours would stand in
+    as_if_it_passed(saved.path_of(PARTS[name], name), broken)
     engines = make(), my_engine(name, model=tiny, num_blocks=64)
     ours, theirs = (llm.generate([[5, 6, 7]], greedy(2))[0].logprobs for llm in engines)
     assert not np.allclose(theirs, ours, atol=0.01)

@@ -1,11 +1,16 @@
 """A seeded sample of `make test-mutants`, and the tool's own parts."""
 
+import inspect
 import os
+import random
 import subprocess
 import sys
 from pathlib import Path
 
 from mutation.mutants import Answer
+
+from kestrel.course.checking.exercise import Exercise, exercises_of
+from kestrel.course.manifest import DAYS
 
 SOURCE = """
 def blocks(pool, tokens):
@@ -37,10 +42,19 @@ def mutate(*arguments):
 
 
 def test_no_mutant_of_a_seeded_sample_passes_unless_it_is_harmless():
-    said = mutate("--light", "--sample", "2")
-    assert said.count(" mutants, ") > 70 and said.endswith(" 0 faults.\n")
+    listed = (each for day in DAYS for each in exercises_of(day).data.values())
+    light = [x.name for x in listed if isinstance(x, Exercise) and inspect.isfunction(x.solution)]
+    said = mutate(*random.Random(0).sample(light, 20), "--sample", "4")
+    assert said.count(" mutants, ") == 21 and said.endswith(" 0 faults.\n")
 
 
 def test_no_literal_size_passes_in_the_scheduler_or_the_prefix_cache():
-    said = mutate("22", "24", "--match", "^fix .*block_size")
+    said = mutate(
+        "grow_table",
+        "next_to_start",
+        "claim_prefix",
+        "publish_blocks",
+        "--match",
+        "^fix [^@]*block_size",
+    )
     assert "grow_table: 1 mutants, 0 pass" in said and "next_to_start: 1 mutants, 0 pass" in said

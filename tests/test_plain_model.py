@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from support import VOCAB, bits, greedy, oracle, prompt
+from support import VOCAB, as_if_it_passed, bits, greedy, oracle, prompt
 
 from kestrel.course import my_engine
 from kestrel.course.checking.exercise import exercises_of
@@ -132,7 +132,7 @@ def test_the_readers_rope_is_what_the_engine_runs(tiny, tmp_path, monkeypatch):
     ours = logprobs()
     kept = saved.save(18, exercises_of(18)["rotate_pairs"], apply_rope)
     assert logprobs() == pytest.approx(ours, abs=1e-4)
-    kept.write_text("def rotate_pairs(x, cos, sin):\n    return x\n")
+    as_if_it_passed(kept, "def rotate_pairs(x, cos, sin):\n    return x\n")
     assert logprobs() != pytest.approx(ours, abs=1e-2)
 
 
@@ -151,7 +151,7 @@ def test_the_readers_pool_is_what_the_engine_runs(tiny, tmp_path, monkeypatch, a
     broken = (
         "MyBlockPool.allocate = lambda self: 0\nMyBlockPool.release = lambda self, block: None\n"
     )
-    kept.write_text(kept.read_text() + broken)
+    as_if_it_passed(kept, kept.read_text() + broken)
     assert not same_as_alone()
 
 

@@ -5,10 +5,10 @@ import subprocess
 import sys
 
 import pytest
-from support import bits, greedy, prompt
+from support import as_if_it_passed, bits, greedy, prompt
 
 from kestrel.course import my_engine
-from kestrel.course.checking.exercise import Verdict, exercises_of
+from kestrel.course.checking.exercise import exercises_of
 from kestrel.course.checking.extract import standalone
 from kestrel.course.reader import saved
 from kestrel.course.reader.parts import saved_parts
@@ -16,7 +16,6 @@ from kestrel.course.reader.seams import kernel_set
 from kestrel.kernels.check import errors
 
 PROMPTS = [prompt(length, length) for length in (9, 41, 14)]
-PASSED = Verdict("passed", "")
 NAMES = "paged_attention", "build_batch", "write_kv", "score", "mix"
 
 
@@ -31,8 +30,7 @@ def references(folder, monkeypatch):
     for name in NAMES:
         source, path = standalone(exercises_of(21)[name].solution, name), saved.path_of(21, name)
         if not path.exists() or path.read_text() != source:
-            path.write_text(source)
-            saved.record_check(path, PASSED)
+            as_if_it_passed(path, source)
 
 
 def test_a_tile_function_takes_the_place_of_paged_attention():
@@ -67,6 +65,5 @@ def test_an_edit_to_a_saved_file_is_what_runs():
 
     assert error() < 0.01
     path = saved.path_of(21, "mix")
-    path.write_text(path.read_text().replace("shape[1], sums)", "shape[1], sums * 2.0)"))
-    saved.record_check(path, PASSED)  # or ours would stand in
+    as_if_it_passed(path, path.read_text().replace("shape[1], sums)", "shape[1], sums * 2.0)"))
     assert error() == pytest.approx(1, abs=0.01)

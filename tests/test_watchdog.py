@@ -3,12 +3,12 @@
 import threading
 
 import pytest
-from support import assert_all_returned, greedy, prompt
+from support import as_if_it_passed, assert_all_returned, greedy, prompt
 
 from kestrel import Parts
 from kestrel.cache.store import DiskStore
 from kestrel.course import my_engine
-from kestrel.course.checking.exercise import Verdict, exercises_of
+from kestrel.course.checking.exercise import exercises_of
 from kestrel.course.reader import saved
 from kestrel.course.reader.references import answer_code
 from kestrel.engine.scheduler import Scheduler
@@ -48,8 +48,7 @@ def test_the_error_names_the_readers_parts(tiny, tmp_path, monkeypatch):
         literal = code.replace(
             "self.pool.blocks_for(len(request.tokens))", "-(-len(request.tokens) // 4)"
         )
-        (path := saved.path_of(22, name)).write_text(literal)
-        saved.record_check(path, Verdict("passed", ""))
+        as_if_it_passed(saved.path_of(22, name), literal)
     with pytest.raises(RuntimeError, match=r"Your parts in use: grow_table, next_to_start\.$"):
         my_engine(model=tiny, num_blocks=16).generate([prompt(100)])
 

@@ -12,15 +12,14 @@ from collections import Counter
 os.environ |= {"NUMBA_THREADING_LAYER": "workqueue", "OMP_NUM_THREADS": "1"}
 os.environ |= {"TRITON_INTERPRET": "1", "TOKENIZERS_PARALLELISM": "false"}
 
-from kestrel.course.checking.exercise import Heavy, days_with_exercises, exercises_of
+from kestrel.course.checking.exercise import days_with_exercises, exercises_of
 from mutation.trial import ANY, Trial
 
 
 def chosen(options):
     for day in days_with_exercises():
         for name, listed in exercises_of(day).data.items():
-            is_named = not options.which or {str(day), name} & {*options.which}
-            is_wanted = is_named and not (options.light and isinstance(listed, Heavy))
+            is_wanted = not options.which or {str(day), name} & {*options.which}
             if is_wanted and callable(listed.solution) and not listed.unavailable:
                 yield day, name
 
@@ -47,7 +46,6 @@ def main():
     parser = argparse.ArgumentParser("python -m mutation", description=__doc__)
     add = parser.add_argument
     add("which", nargs="*", help="days' numbers or exercises' names; by default, all")
-    add("--light", action="store_true", help="only the exercises that need NumPy alone")
     add("--match", default="", help="only the mutants whose names match this pattern")
     add("--listed", action="store_true", help="only the mutants that are listed as harmless")
     add("--sample", type=int, help="only this many mutants of each answer, seeded")

@@ -9,11 +9,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from support import assert_all_returned, guessing_with, prompt, save_model, sentencepiece
+from support import (
+    as_if_it_passed,
+    assert_all_returned,
+    guessing_with,
+    prompt,
+    save_model,
+    sentencepiece,
+)
 
 from kestrel import SamplingParams
 from kestrel.course import my_engine, my_server
-from kestrel.course.checking.exercise import Verdict
 from kestrel.course.reader import saved
 
 SCRATCH = tempfile.TemporaryDirectory()
@@ -35,8 +41,7 @@ def engines():
 def behaviour(day, name, source):
     """(what every right answer gives, log-probabilities, counts that a policy may change)"""
     os.environ["MY_KESTREL"] = "."
-    (path := saved.path_of(day, name).absolute()).write_text(source)
-    saved.record_check(path, Verdict("passed", ""))
+    as_if_it_passed(saved.path_of(day, name), source)
     replies, logprobs, counts = [], [], []
     for number, sizes in enumerate(engines()):
         limits = {"max_num_batched_tokens": 37, "max_num_seqs": 3, "dtype": "bfloat16"}
