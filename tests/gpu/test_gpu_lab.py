@@ -128,4 +128,4 @@ def test_without_triton_the_other_exercises_pass_and_the_rest_skip():
     command = [sys.executable, "-c", hide, "-q", "--noconftest", "-p", "no:cacheprovider", tests]
     settings = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     result = subprocess.run(command, capture_output=True, text=True, env=settings)
-    assert "5 passed, 25 skipped" in result.stdout and "Colab" in result.stdout, result.stdout
+    assert "10 passed, 20 skipped" in result.stdout and "Colab" in result.stdout, result.stdout
