@@ -46,7 +46,7 @@ def test_the_engine_runs_the_mended_answer_and_not_a_copy_of_the_failed_one(cell
     assert cell(22, "grow_table", never_evicts).state == "not right"
     plan = ours(22, "plan_step", "self.grow(request)", "grow_table(self, request)")
     verdict = cell(22, "plan_step", plan)
-    assert verdict.state == "passed" and "`grow_table`, which has not passed" in verdict.message
+    assert verdict.state == "passed" and "`grow_table`, which had not passed" in verdict.message
     counting = ours(22, "grow_table", "    missing =", "    self.has_grown = True\n    missing =")
     assert cell(22, "grow_table", counting).state == "passed"
     llm = my_engine(model=tiny, num_blocks=4)
@@ -86,7 +86,7 @@ def test_a_fault_in_an_earlier_method_is_named_and_is_not_this_answers(cell, bod
     code = ours(22, "preempt_request", "self.remove(", "remove_request(self, ")
     verdict = cell(22, "preempt_request", code)
     assert verdict.state == "passed"
-    assert "It calls your `remove_request`, which has not passed" in verdict.message
+    assert "It calls your `remove_request`, which had not passed" in verdict.message
 
 
 def build_batch():

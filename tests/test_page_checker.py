@@ -62,7 +62,11 @@ def test_an_answer_that_is_right_but_cannot_be_saved_does_not_count():
 
 def test_a_result_from_above_is_the_books_own_and_a_last_expression_is_shown():
     above = ["times = [1 / 0]", "first = times[0]"]
-    reply = ask("print('', end='')\nfirst * 2", above, results={"times": "[2.5]", "other": "1"})
+    reply = ask(
+        "print('', end='')\nfirst * 2",
+        above,
+        results={"times": "builtins:[2.5]", "other": "builtins:1"},
+    )
     assert reply["printed"] == "Taken from the book's own run of the cells above: times.\n5.0\n"
 
 

@@ -28,17 +28,25 @@ VARY = "padded_counters", "streamed_average"
 
 
 def without_words(code):
-    """No reader types our docstrings and comments, or most of our blank lines."""
-    return re.sub(r'(?ms)^ *""".*?"""$|\n(?=\n)', "", ast.unparse(ast.parse(code))).replace(
-        "\n\n", "\n"
-    )
+    """No reader types our docstrings, comments, annotations or blank lines."""
+    tree = ast.parse(code)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            node.returns, node.body = None, node.body[bool(ast.get_docstring(node)) :]
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    lines = filter(None, ast.unparse(tree).splitlines())
+    return "\n".join(x for x in lines if not x.startswith("from ") or x.split()[-1] in used)
 
 
 def to_type(day):
-    """Its shortest function, or with KESTREL_TYPE_ALL all its answers. The others are pasted."""
-    here = [exercises_of(day)[name] for its_day, name in ON_PAGE if its_day == day]
-    here.sort(key=lambda x: (not callable(x.solution), len(without_words(answer_code(x)))))
-    return [each.name for each in (here if os.environ.get("KESTREL_TYPE_ALL") else here[:1])]
+    """Its shortest function, or its shortest answer if that is long. The others are pasted."""
+    here = {n: without_words(answer_code(exercises_of(day)[n])) for d, n in ON_PAGE if d == day}
+    if os.environ.get("KESTREL_TYPE_ALL"):
+        return list(here)
+    short = [name for name, code in here.items() if "def " in code and len(code) < 400]
+    return sorted(short or here, key=lambda name: len(here[name]))[:1]
 
 
 TYPED = {name for day in PUBLISHED for name in to_type(day)}

@@ -205,10 +205,11 @@ def test_a_download_that_stalls_is_given_up_by_the_clock_or_by_stop(page, stalli
 def test_day_1_finds_edges_in_the_books_own_measurement(page):
     go(page, 1)
     exercise = OnPage(page, "find_edges")
-    code = f"{exercise.our_answer()}\nlen(latencies), find_edges(sizes, latencies)"
+    code = f"{exercise.our_answer()}\nlen(latencies), find_edges(sizes, latencies), machine"
     assert exercise.check(code).startswith("Passed.")
     printed = exercise.box.locator(".printed").inner_text()
-    assert "own run of the cells above: latencies, sizes.\n(17, [" in printed
+    assert "own run of the cells above: latencies, machine, sizes.\n(17, [" in printed
+    assert "Machine(name=" in printed and "wasm" not in printed
 
 
 def test_a_day_is_done_by_keyboard_and_survives_a_reload(page):

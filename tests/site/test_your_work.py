@@ -128,6 +128,10 @@ def test_an_older_zip_leaves_newer_work_and_a_newer_zip_replaces_older(browser, 
         zips.append(download(page, tmp_path / f"{text}.zip"))
     assert "The code here stays" in load(page, zips[0])
     assert json.loads(kept(page, tmp_path)[DRAFT])["draft"] == "newer"
+    go(page, 24)
+    OnPage(page, "collide").button("Reset").click()
+    go(page, "book/work")
+    assert "may be newer than what you loaded: collide." in load(page, zips[1])
     with visit(browser, page.address) as other:
         go(other, "book/work")
         load(other, zips[0])

@@ -8,6 +8,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell
 
 from kestrel.course.checking.needs import statements
+from kestrel.course.page.cells import rebuilt
 
-RESULTS = "kestrel_results"  # in a cell's metadata: {name: its value, as a Python literal}
+RESULTS = "kestrel_results"  # in a cell's metadata: {name: its value, as `rebuilt` takes it}
 KINDS = int, float, str, list, tuple, dict
 LONGEST = 1000  # characters
 
@@ -25,23 +27,24 @@ LONGEST = 1000  # characters
 def recording_results(notebook: NotebookNode) -> Iterator[None]:
     """Run the notebook inside this. Then each cell's metadata has its results."""
     homes = _computed_names(notebook)
-    ask = f"print(__import__({__name__!r}, fromlist=['']).literals({list(homes)}, globals()))"
+    ask = f"print(__import__({__name__!r}, fromlist=['']).written({list(homes)}, globals()))"
     notebook.cells.append(new_code_cell(ask))
     yield
     said = "".join(output.get("text", "") for output in notebook.cells.pop().outputs)
-    for name, literal in json.loads(said).items():
-        homes[name].metadata.setdefault(RESULTS, {})[name] = literal
+    for name, result in json.loads(said).items():
+        homes[name].metadata.setdefault(RESULTS, {})[name] = result
 
 
-def literals(names: list[str], values: Mapping[str, Any]) -> str:
-    """Runs in the chapter's kernel. As JSON, each of these values that a short literal can give."""
+def written(names: list[str], values: Mapping[str, Any]) -> str:
+    """Runs in the chapter's kernel. As JSON, each of these values that a short `repr` rebuilds."""
     found = {}
-    for name in names:
-        with suppress(KeyError, ValueError, SyntaxError), np.printoptions(legacy="1.25"):
-            if isinstance(value := values[name], KINDS) and len(text := repr(value)) < LONGEST:
-                ast.literal_eval(text)
-                found[name] = text
-    return json.dumps(found)
+    for name in values.keys() & names:
+        home = type(value := values[name]).__module__
+        if isinstance(value, KINDS) or (is_dataclass(value) and home.startswith("kestrel.")):
+            with suppress(Exception), np.printoptions(legacy="1.25"):  # it may hold anything
+                if len(text := f"{home}:{value!r}") < LONGEST and rebuilt(text) == value:
+                    found[name] = text
+    return json.dumps(found, sort_keys=True)
 
 
 def _computed_names(notebook: NotebookNode) -> dict[str, NotebookNode]:

@@ -59,12 +59,15 @@ export function change(exercise: Exercise, fields: Partial<Answer>): void {
 /** Put code that would otherwise be lost in `earlier/`, unless it is there already. */
 export function keepEarlier({ stem }: Exercise, code: string | null): void {
   if (!code?.trim() || isAmongEarlier(stem, code, folder.files())) return;
-  const random = crypto.getRandomValues(new BigUint64Array(1)).join();
-  folder.write({ [`earlier/${stem}_${random}.py`]: code });
+  const now = new Date().toISOString().slice(0, 19).replace(/\D/g, "_");
+  let path = `earlier/${stem}_${now}.py`;
+  for (let n = 2; folder.read(path) !== null; n++) path = `earlier/${stem}_${now}_${n}.py`;
+  folder.write({ [path]: code });
 }
 
 export function isAmongEarlier(stem: string, code: string, files: Record<string, string>): boolean {
-  return Object.keys(files).some((x) => x.startsWith(`earlier/${stem}_`) && files[x] === code);
+  const own = Object.keys(files).filter((path) => path.startsWith(`earlier/${stem}_`));
+  return own.some((path) => files[path]?.trim() === code.trim());
 }
 
 /** Empty if the text is no JSON object. */

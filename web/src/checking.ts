@@ -28,7 +28,7 @@ export class Checking {
   ) {
     this.button.classList.add("primary");
     Object.assign(this.printed, { role: "group", ariaLabel: "What your code printed" });
-    folder.watch(() => this.draw());
+    folder.watch(() => this.draw(), [exercise]);
   }
 
   start(): void {

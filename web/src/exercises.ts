@@ -62,7 +62,7 @@ function start(exercise: Exercise, cell: Cell, above: Cell[]): void {
     const { passed, label } = standingOf(exercise);
     state.textContent = label;
     state.classList.toggle("passed", passed);
-  });
+  }, [exercise]);
 
   const buttons = make("div", { className: "buttons" }, hintButton(element), answerButton(element));
   buttons.append(reset, make("span", { className: "keys", id: `keys-${name}` }, keys));
@@ -82,6 +82,6 @@ function resetButton(exercise: Exercise, pressed: () => void): HTMLButtonElement
   });
   folder.watch(() => {
     reset.textContent = answers.answerOf(exercise).cleared === null ? "Reset" : "Undo reset";
-  });
+  }, [exercise]);
   return reset;
 }

@@ -6,7 +6,7 @@
  * still be downloaded.
  */
 
-import { root } from "./course";
+import { type Exercise, root } from "./course";
 import type { Files } from "./protocol";
 
 const BOOK = `kestrel/2/${encodeURIComponent(root.pathname)}/`;
@@ -16,7 +16,7 @@ const MIGRATING = `${BOOK}migrating`;
 
 /** By key, oldest first. Null stands for an entry that is deleted. */
 const unstored = new Map<string, string | null>();
-const listeners: (() => void)[] = [];
+const listeners: { listener: () => void; about?: Exercise[] }[] = [];
 let askedToPersist = false;
 
 migrate();
@@ -32,9 +32,15 @@ export function read(path: string): string | null {
 
 /** Null deletes a file. Listeners hear of all the changes at once. */
 export function write(changes: Record<string, string | null>): void {
+  const wasStored = isStored();
   for (const [path, text] of Object.entries(changes)) unstored.set(PREFIX + path, text);
   store();
-  for (const listener of listeners) listener();
+  const paths = Object.keys(changes);
+  const isTyping = wasStored === isStored() && paths.every((path) => path.startsWith("page/"));
+  for (const { listener, about } of listeners) {
+    if (!isTyping || (about?.some(({ stem }) => `page/${stem}.json` in changes) ?? true))
+      listener();
+  }
 }
 
 export function files(): Files {
@@ -51,9 +57,12 @@ export function isStored(): boolean {
   return unstored.size === 0;
 }
 
-/** Call `listener` now, and after every change, in this tab or another. */
-export function watch(listener: () => void): void {
-  listeners.push(listener);
+/**
+ * Call `listener` now, and after every change, in this tab or another. If it is only `about` some
+ * exercises, it is spared each key that is typed in the others.
+ */
+export function watch(listener: () => void, about?: Exercise[]): void {
+  listeners.push({ listener, about });
   addEventListener("storage", listener);
   addEventListener("pageshow", listener); // Back returns to a page that has missed events
   listener();

@@ -81,7 +81,8 @@ export class Versions {
   keepOwn(): boolean {
     this.setAside(this.downloaded, this.own);
     this.takeCheck();
-    return this.setAside(this.loaded, this.own);
+    const otherDraft = (this.downloaded?.draft ?? this.own.draft) !== this.own.draft;
+    return this.setAside(this.loaded, this.own) || otherDraft;
   }
 
   /** The folder may have been checked where this file, or a check's packages, could be run. */
@@ -94,9 +95,9 @@ export class Versions {
   }
 
   private setAside(loser: answers.Answer | null, winner: answers.Answer): boolean {
-    const stays = [winner.draft, winner.saved, winner.cleared];
+    const stays = [winner.draft, winner.saved, winner.cleared].map((code) => code?.trim());
     const codes = loser ? [loser.draft, loser.saved, loser.cleared] : [];
-    const lost = codes.filter((code) => code?.trim() && !stays.includes(code));
+    const lost = codes.filter((code) => code?.trim() && !stays.includes(code.trim()));
     for (const code of lost) answers.keepEarlier(this.exercise, code);
     return lost.length > 0;
   }

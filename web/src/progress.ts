@@ -28,6 +28,6 @@ export function markContents(): void {
       mark.classList.toggle("done", done);
       mark.textContent = passed === total ? "✓" : `${done ? "✓ " : ""}${passed}/${total}`;
       mark.ariaLabel = `${done ? "Done. " : ""}${passed} of ${total} exercises passed`;
-    });
+    }, day.exercises);
   }
 }

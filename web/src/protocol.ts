@@ -14,7 +14,7 @@ export interface AboutCode extends AboutFile {
   code: string;
   /** The chapter's cells before this one, with the reader's code in place of each exercise. */
   above: string[];
-  /** What those cells computed when the book was built, as Python literals. */
+  /** What those cells computed when the book was built, each as `module:repr`. */
   results: Record<string, string>;
 }
 

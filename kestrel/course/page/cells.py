@@ -1,6 +1,7 @@
 """Run a reader's cell as if the cells above it had run, by running only what it needs of them."""
 
 import ast
+import importlib
 import linecache
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -20,7 +21,7 @@ MOST_SECONDS_ABOVE = 3  # an experiment that numba compiles would take hours as 
 class Session:
     """One attempt's names. None is left over from the attempt before.
 
-    `results` has, as Python literals, what the cells above computed when the book was built.
+    `results` has, as `rebuilt` takes them, what the cells above computed when the book was built.
     """
 
     def __init__(self, results: Mapping[str, str] | None = None) -> None:
@@ -45,7 +46,7 @@ class Session:
     def _prepare(self, cells: Sequence[str], wanted: set[str]) -> None:
         to_run = needed(cells, wanted, given={*self.names, *self.results})
         if recorded := sorted(wanted.union(*(x.uses for x in to_run)) & self.results.keys()):
-            self.names |= {name: ast.literal_eval(self.results[name]) for name in recorded}
+            self.names |= {name: rebuilt(self.results[name]) for name in recorded}
             print(f"Taken from the book's own run of the cells above: {', '.join(recorded)}.")
         for statement in to_run:
             _remember(file := f"<cell {statement.cell + 1} above>", cells[statement.cell])
@@ -60,6 +61,12 @@ class Session:
                 earlier = (self.unmade[name] for name in statement.uses & self.unmade.keys())
                 why = next(earlier, f"{type(error).__name__}: {error}")
                 self.unmade |= dict.fromkeys(statement.binds - self.names.keys(), why)
+
+
+def rebuilt(result: str) -> Any:
+    """The value of "module:repr", where the module is that of the value's class."""
+    module, _, text = result.partition(":")
+    return eval(text, dict(vars(importlib.import_module(module))))
 
 
 def _time_limit(seconds: float) -> Callable[..., Any]:

@@ -53,9 +53,13 @@ def _stand_in(day: int, exercise: Exercise) -> str:
         with suppress(ValueError):  # it may have changed since its last check
             saved.load_checked(day, exercise)
     if not saved.has_passed(path):
-        return f"It calls your `{name}`, which has not passed. Until it does, Kestrel's runs there."
+        return (
+            f"It calls your `{name}`, which had not passed at this check. Ours runs until it does."
+        )
     if saved.is_outdated(path):
-        return f"It calls your `{name}`, whose newest version failed. The older one runs there."
+        return (
+            f"It calls your `{name}`, whose newest version had failed. The last that passed runs."
+        )
     return ""
 
 
