@@ -246,4 +246,5 @@ def test_the_buttons_notebook_shows_everything_though_it_is_not_trusted_and_runs
     tab.command("notebook:run-all-cells")
     assert tab.errors() == []
     expect(tab.cells.locator(".kestrel img")).to_have_count(0)
-    expect(tab.cells.locator(".kestrel svg")).to_have_count(figures, **WAIT)
+    drawn = tab.cells.locator(".kestrel svg:not([class$='-saved'] *)")  # sliders hide a second copy
+    expect(drawn).to_have_count(figures, **WAIT)
