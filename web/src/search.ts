@@ -32,6 +32,12 @@ export function startSearch(): void {
     history.pushState(null, "", `?${new URLSearchParams({ q: input.value })}`);
     search();
   };
+  addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
+    // The theme's own shortcut has run by now. It leaves a box that already has the focus.
+    if (key.toLowerCase() !== "k" || !(ctrlKey || metaKey)) return;
+    input.focus();
+    input.select();
+  });
   addEventListener("popstate", search);
   search();
 }
