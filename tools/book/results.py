@@ -5,6 +5,7 @@ A browser cannot repeat a measurement, and yet a reader's code there may use one
 
 import ast
 import json
+import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -42,7 +43,9 @@ def written(names: list[str], values: Mapping[str, Any]) -> str:
         home = type(value := values[name]).__module__
         if isinstance(value, KINDS) or (is_dataclass(value) and home.startswith("kestrel.")):
             with suppress(Exception), np.printoptions(legacy="1.25"):  # it may hold anything
-                if len(text := f"{home}:{value!r}") < LONGEST and rebuilt(text) == value:
+                text = f"{home}:{value!r}"
+                may_hold_a_path = os.sep in text  # of the machine that builds the book
+                if len(text) < LONGEST and not may_hold_a_path and rebuilt(text) == value:
                     found[name] = text
     return json.dumps(found, sort_keys=True)
 
