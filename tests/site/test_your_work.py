@@ -128,10 +128,6 @@ def test_an_older_zip_leaves_newer_work_and_a_newer_zip_replaces_older(browser, 
         zips.append(download(page, tmp_path / f"{text}.zip"))
     assert "The code here stays" in load(page, zips[0])
     assert json.loads(kept(page, tmp_path)[DRAFT])["draft"] == "newer"
-    go(page, 24)
-    OnPage(page, "collide").button("Reset").click()
-    go(page, "book/work")
-    assert "may be newer than what you loaded: collide." in load(page, zips[1])
     with visit(browser, page.address) as other:
         go(other, "book/work")
         load(other, zips[0])
@@ -139,6 +135,16 @@ def test_an_older_zip_leaves_newer_work_and_a_newer_zip_replaces_older(browser, 
         assert load(other, zips[1]) == "Answers loaded: 1."
         found = kept(other, tmp_path)
     assert json.loads(found[DRAFT])["draft"] == "newer" and "older" in found.values()
+
+
+def test_a_zip_offers_its_code_for_an_editor_that_was_reset_since(page, tmp_path):
+    go(page, "book/work")
+    load(page, zipped(tmp_path, {"day12_column_sums.py": "mine"}))
+    before = download(page, tmp_path / "before.zip")
+    go(page, 12)
+    OnPage(page, "column_sums").button("Reset").click()
+    go(page, "book/work")
+    assert "may be newer than what you loaded: column_sums." in load(page, before)
 
 
 def test_a_loaded_file_counts_only_once_it_has_passed(page, tmp_path, monkeypatch):
