@@ -32,7 +32,8 @@ def my_arguments(*names: str, **options: Any) -> tuple[dict[str, Any], str]:
     """All of `LLM`'s arguments for `my_engine`, and the line that says which parts are whose."""
     from kestrel import Parts
 
-    require_parts(names)
+    if names:  # it imports every day's exercises
+        require_parts(names)
     passing, failing = saved_parts(names)
     parts = [part for part in passing if not _at(part, ROUTES)]
     idle = {part.name: why for part in parts if (why := _why_idle(part, options))}
