@@ -191,13 +191,15 @@ class LLM:
         """Wait until all that can be saved under `cache_dir` or at `cache_url` has been."""
         self.engine.flush()
 
-    def reset_prefix_cache(self, *, cache_salt: str | None = None) -> None:
-        """Clear this model's blocks from every tier: everyone's, or those of one salt."""
+    def reset_prefix_cache(self, *, cache_salt: str | None = None, unsalted: bool = False) -> None:
+        """Clear this model's blocks from every tier: everyone's, a salt's, or those with none."""
+        if unsalted and cache_salt is not None:
+            raise ValueError("Give cache_salt or unsalted=True, not both.")
         if not isinstance(cache_salt, str | None):
             raise ValueError(f"cache_salt must be a string, not {type(cache_salt).__name__}.")
         with self.engine.lock, uninterrupted():
             if reset := getattr(self.engine.scheduler.cache, "reset", None):
-                reset(cache_salt)
+                reset(cache_salt, unsalted)
 
     def close(self) -> None:
         """Abort what is unfinished, finish writing to disk, and let go of the model's memory."""

@@ -81,6 +81,10 @@ def clear(
     cache_dir: Folder,
     model: Annotated[str | None, Option(help="Only this model's, as `stats` names it.")] = None,
     cache_salt: Annotated[str | None, Option(help="Only this tenant's.")] = None,
+    api_key: Annotated[
+        list[str] | None,
+        Option(help="Only this key's. --cache-salt narrows it.", envvar="KESTREL_API_KEY"),
+    ] = None,
 ) -> None:
     """Delete Kestrel's blocks from a folder, and nothing else. Running engines forget them too.
 
@@ -89,18 +93,23 @@ def clear(
     from kestrel.base.machine import in_bytes
     from kestrel.upkeep import clearing
     from kestrel.upkeep.labels import Choice, model_name
-    from kestrel.upkeep.ledger import tenant_id
+    from kestrel.upkeep.tenants import is_of_a_key, key_salt, scope_of
 
-    tenant = None if cache_salt is None else tenant_id(cache_salt)
-    choice = Choice(model=None if model is None else model_name(model), tenant=tenant)
+    name = None if model is None else model_name(model)
+    files, unlabelled = [], 0
     try:
-        cleared = clearing.clear(_open(cache_dir), choice)
+        for salt in [key_salt(key, cache_salt) for key in api_key] if api_key else [cache_salt]:
+            choice = Choice(model=name, tenant=None if salt is None else scope_of(salt))
+            cleared = clearing.clear(_open(cache_dir), choice, is_of_a_key(salt))
+            files, unlabelled = files + cleared.files, unlabelled + cleared.unlabelled
     except OSError as error:
         raise ValueError(f"Cannot delete {error.filename}: {error.strerror}.") from error
-    print(f"Deleted {len(cleared.files):,} files, {in_bytes(sum(f.size for f in cleared.files))}.")
-    if cleared.unlabelled:
-        print(f"Of those, {cleared.unlabelled:,} recorded no owner.")
-    if len(cleared.files) == cleared.unlabelled and choice != Choice():
+    print(f"Deleted {len(files):,} files, {in_bytes(sum(f.size for f in files))}.")
+    if unlabelled:
+        print(f"Of those, {unlabelled:,} recorded no owner.")
+    if api_key:
+        print("Other tenants' blocks are kept, because --api-key or KESTREL_API_KEY is set.")
+    if len(files) == unlabelled and choice != Choice():
         print("No block has that owner. `kestrel cache stats` names the models.")
 
 

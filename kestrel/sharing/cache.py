@@ -10,7 +10,7 @@ from kestrel.cache.store import Store
 from kestrel.cache.tiered import TieredCache
 from kestrel.engine.request import Request
 from kestrel.sharing.store import SharedStore
-from kestrel.upkeep.ledger import tenant_id
+from kestrel.upkeep.tenants import tenant_id
 
 MOST_NOTED = 1 << 16  # blocks. Forgetting that one tier has a block only costs a needless write
 

@@ -73,10 +73,10 @@ class SharedStore:
     def tidy(self) -> None:
         self.send()
 
-    def clear(self, tenant: str | None) -> None:
-        """Delete this engine's keys: one tenant's, or all. It raises if it cannot."""
+    def clear(self, scope: str | None) -> None:
+        """Delete this engine's keys: those of some tenants, or all. It raises if it cannot."""
         try:
-            keys = self.client.scan_iter(f"{self.prefix}:{tenant or '*'}:*", count=1000)
+            keys = self.client.scan_iter(f"{self.prefix}:{scope or ''}*", count=1000)
             while some := list(islice(keys, 1000)):
                 self.client.unlink(*some)
         except valkey.ValkeyError as error:

@@ -13,8 +13,9 @@ from kestrel.engine.reuse import Reuse
 from kestrel.engine.scheduler import Scheduler
 from kestrel.upkeep.clearing import clear
 from kestrel.upkeep.labels import Choice
-from kestrel.upkeep.ledger import Ledger, tenant_id
+from kestrel.upkeep.ledger import Ledger
 from kestrel.upkeep.store import LabelledStore
+from kestrel.upkeep.tenants import in_scope, is_of_a_key, scope_of, tenant_id
 
 
 class KeptCache(PrefixCache):
@@ -59,18 +60,19 @@ class KeptCache(PrefixCache):
     def stats(self) -> dict[str, int]:
         return super().stats() | (self.folder.stats() if self.folder else {})
 
-    def reset(self, cache_salt: str | None) -> None:
-        """Clear this engine's blocks from every tier: one tenant's, or with None everyone's."""
-        tenant = None if cache_salt is None else tenant_id(cache_salt)
-        self._forget(tenant)
+    def reset(self, cache_salt: str | None, unsalted: bool = False) -> None:
+        """Clear this engine's blocks from every tier: a salt's, those with none, or everyone's."""
+        scope = scope_of(cache_salt) if unsalted or cache_salt is not None else None
+        self._forget(scope)
         self.flush()
         if self.folder and self.folder.home.parent.is_dir():
-            clear(self.folder, Choice(engine=self.folder.label.engine, tenant=tenant))
+            choice = Choice(engine=self.folder.label.engine, tenant=scope)
+            clear(self.folder, choice, is_of_a_key(cache_salt), self.folder.block_bytes)
             self._obey_notices()
         if self._own_store:
             warnings.warn("The store in `parts` is your own, so it is not cleared.", stacklevel=3)
         if far := getattr(self, "far", None):
-            far.clear(tenant)
+            far.clear(scope)
 
     def _block(self, request: Request, index: int) -> tuple[bytes | str, bytes, list[int]]:
         """Its parent's key in the ledger, its fingerprint, and its tokens."""
@@ -102,16 +104,16 @@ class KeptCache(PrefixCache):
                 self.folder.notices.obeyed |= pending.keys()
                 self.writer.jobs.put(self.folder.tidy)  # type: ignore[attr-defined]
 
-    def _forget(self, tenant: str | None) -> None:
+    def _forget(self, scope: str | None) -> None:
         """A request that is running gives up its blocks too, and computes them again."""
         scheduler, tree = self._scheduler, self.tree
         for request in [*reversed(scheduler.running), *scheduler.waiting]:
-            if tenant in (None, self._tenant(request.cache_salt)):
+            if in_scope(self._tenant(request.cache_salt), scope):
                 if request in scheduler.running:
                     scheduler.preempt(request)
                 elif hasattr(self, "prefetcher"):
                     self._drop_fetch(request)  # type: ignore[attr-defined]
-        self.ledger.clear(tenant)
+        self.ledger.clear(scope)
         for entry in reversed(list(tree.entries.values())):  # children come after their parents
             if not (entry.users or entry.children or self.ledger.owner(entry.fingerprint)):
                 del tree.entries[entry.fingerprint]

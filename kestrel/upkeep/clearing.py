@@ -15,7 +15,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from kestrel.cache.store import DiskStore, File
-from kestrel.upkeep.labels import Choice, read_header
+from kestrel.upkeep.labels import Choice, Label, read_header
 from kestrel.upkeep.tally import TALLY
 
 NOTICE = "cleared-v1.jsonl"
@@ -27,7 +27,19 @@ class Cleared:
     unlabelled: int  # those of them that went only because they record no owner
 
 
-def clear(store: DiskStore, choice: Choice) -> Cleared:
+def clear(
+    store: DiskStore, choice: Choice, of_a_key: bool = False, block_bytes: int | None = None
+) -> Cleared:
+    """A block with no label goes too if it may be a chosen one, or a cleared prompt could hit.
+
+    It cannot be an API key's, since labels are older than those, nor an engine's of another size.
+    """
+
+    def is_chosen(label: Label | None, size: int) -> bool:
+        if label:
+            return choice.covers(label)
+        return not size or (not of_a_key and block_bytes in (None, size))
+
     with _alone_in(store.home.parent) as alone:
         if alone:
             (store.home / NOTICE).unlink(missing_ok=True)
@@ -38,8 +50,8 @@ def clear(store: DiskStore, choice: Choice) -> Cleared:
         if choice == Choice():
             (store.home / TALLY).unlink(missing_ok=True)
             return Cleared(store.clear(), 0)
-        labelled = ((file, read_header(file.path)[0]) for file in store.files())
-        chosen = [(file, label) for file, label in labelled if choice.covers(label)]
+        headers = ((file, read_header(file.path)) for file in store.files())
+        chosen = [(file, header[0]) for file, header in headers if is_chosen(*header)]
         for each, _ in chosen:
             Path(each.path).unlink(missing_ok=True)
         return Cleared([each for each, _ in chosen], sum(not label for _, label in chosen))

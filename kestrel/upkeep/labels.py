@@ -12,6 +12,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from kestrel.cache.fingerprint import root
+from kestrel.upkeep.tenants import in_scope
 
 KEY = "kestrel-label-1"
 
@@ -60,8 +61,8 @@ class Choice:
 
     model: str | None = None
     engine: str | None = None
-    tenant: str | None = None
+    tenant: str | None = None  # a whole id, or the first half, which stands for an API key
 
-    def covers(self, label: Label | None) -> bool:
-        """A block with no label may be anybody's. Keeping it would let a cleared prompt hit."""
-        return not label or all(x in (None, getattr(label, n)) for n, x in vars(self).items())
+    def covers(self, label: Label) -> bool:
+        ours = self.model in (None, label.model) and self.engine in (None, label.engine)
+        return ours and in_scope(label.tenant, self.tenant)

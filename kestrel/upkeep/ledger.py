@@ -8,14 +8,9 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kestrel.cache.fingerprint import root
+from kestrel.upkeep.tenants import in_scope
 
 REMEMBERED = 1 << 16  # blocks, beyond those that fit in the pool
-
-
-def tenant_id(cache_salt: str | None) -> str:
-    """What stands for a salt wherever it is stored or logged."""
-    return root("tenant", cache_salt)[:16].hex()
 
 
 @dataclass(slots=True)
@@ -48,10 +43,10 @@ class Ledger:
         note = self.notes.get(fingerprint)
         return note.tenant if note and note.fate != "cleared" else None
 
-    def clear(self, tenant: str | None) -> None:
+    def clear(self, scope: str | None) -> None:
         """None is every tenant. No token of theirs is left here."""
         for note in self.notes.values():
-            if tenant in (None, note.tenant):
+            if in_scope(note.tenant, scope):
                 note.fate, note.follower = "cleared", ()
 
     def why_missing(
