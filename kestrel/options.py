@@ -64,7 +64,7 @@ class Options:
     enable_prefix_caching: bool
     eviction: str | Policy
     cache_dir: str | os.PathLike[str] | None
-    cache_bytes: int
+    cache_bytes: int | None
     tensor_parallel_size: int
     max_model_len: int | None
     num_threads: int | None
@@ -85,7 +85,8 @@ class Options:
         for name, most in limits.items():
             if getattr(self, name) is not None:
                 require_int(name, getattr(self, name), most=most)
-        require_int("cache_bytes", self.cache_bytes, least=0)
+        if self.cache_bytes is not None:
+            require_int("cache_bytes", self.cache_bytes, least=0)
         if not isinstance(self.eviction, Policy):
             require_one_of("eviction", self.eviction, *POLICIES)
         for name in ("cache_dir", "cache_url"):

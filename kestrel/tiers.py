@@ -1,9 +1,11 @@
 """Put the prefix cache together from the tiers that an engine was given."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from kestrel.base.private import make_private_folder
 from kestrel.cache.identity import identity
 from kestrel.cache.policies import POLICIES
 from kestrel.cache.store import DiskStore
@@ -15,6 +17,7 @@ from kestrel.options import Options, Parts, on_top
 from kestrel.upkeep.cache import KeptCache
 from kestrel.upkeep.labels import Label, engine_id, model_name
 from kestrel.upkeep.ledger import Ledger
+from kestrel.upkeep.records import Records, SharedTier
 from kestrel.upkeep.store import LabelledStore
 
 if TYPE_CHECKING:
@@ -47,24 +50,37 @@ def scheduler_with_cache(
     policy = POLICIES[options.eviction]() if isinstance(options.eviction, str) else options.eviction
     ledger, numbers = Ledger(pool.num_blocks), f"{dtype.removeprefix('torch.')}, {kernels.numerics}"
     label = Label(model_name(options.model), engine_id(key), int(size), numbers)
-    folder = store = _folder(options, parts, label, ledger, runner)
+    folder: Any = None
+    records = None
+    if options.cache_dir is not None:
+        place = Path(options.cache_dir).expanduser().absolute()
+        tier = SharedTier(connection.public_url, label.model, label.engine) if connection else None
+        records = Records(place, options.cache_bytes, tier)
+        if parts.store is DiskStore:
+            folder = LabelledStore(place, records, label, ledger, runner.block_bytes)
+        else:
+            folder = _own_store(parts, place, records)
+    store = folder
     kind = on_top(parts.tiered_cache, parts.cache) if options.stores_blocks else parts.cache
     if connection:
         from kestrel.sharing.cache import NearAndFar, SharedCache
         from kestrel.sharing.store import SharedStore
 
-        far = SharedStore(connection, label.engine, ledger.owner, runner.block_bytes)
+        owner = folder.owner if isinstance(folder, LabelledStore) else ledger.owner
+        far = SharedStore(connection, label.engine, owner, runner.block_bytes)
         kind, store = on_top(SharedCache, kind), NearAndFar(folder, far)
     below = (store, runner) if options.stores_blocks else ()
     cache = on_top(KeptCache, kind)(pool, policy, key, parts.fingerprints, *below)
-    cache.look_after(ledger, scheduler := new_scheduler(cache), folder)
+    cache.look_after(ledger, scheduler := new_scheduler(cache), folder, records)
     return scheduler
 
 
-def _folder(options: Options, parts: Parts, label: Label, ledger: Ledger, runner: Runner) -> Any:
-    if options.cache_dir is None:
-        return None
-    place = Path(options.cache_dir).expanduser().absolute(), options.cache_bytes
-    if parts.store is DiskStore:
-        return LabelledStore(*place, label, ledger, runner.block_bytes)
-    return parts.store(*place)
+def _own_store(parts: Parts, folder: Path, records: Records) -> Any:
+    """Any file in the folder may be one of its blocks, and it may leave them open to others."""
+    used = 0
+    with suppress(OSError):
+        make_private_folder(folder)
+        for path in folder.rglob("*") if records.stated_quota() is None else ():
+            with suppress(FileNotFoundError):
+                used += path.lstat().st_size
+    return parts.store(folder, records.quota(used))

@@ -14,6 +14,8 @@ from support import bits, greedy, prompt
 from kestrel import Parts
 from kestrel.cache import blockfile
 from kestrel.cache.store import DiskStore
+from kestrel.lessons.crashes.faults import files_in
+from kestrel.upkeep.records import QUOTA_RECORD
 from kestrel.upkeep.tally import TALLY
 
 B = 16
@@ -21,7 +23,7 @@ IDS = prompt(4 * B + 1)
 
 
 def files(folder):
-    return sorted(path for path in folder.rglob("*") if path.is_file() and path.name != TALLY)
+    return [path for path in files_in(folder) if path.name not in (TALLY, QUOTA_RECORD)]
 
 
 def size(folder):

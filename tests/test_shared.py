@@ -175,7 +175,19 @@ def test_a_full_server_still_gives_what_it_has(fresh, make, ask, server, client,
         client.config_set("maxmemory", 0)
         ask(llm, prompt(40, 1))
     assert fresh(server.url, prompt(40, 1)) == (0, 0, 32)
-    assert [" refused a command" in record.message for record in caplog.records] == [True]
+    [said] = caplog.messages
+    assert "is out of memory" in said and "when used memory > 'maxmemory'" in said
+    assert (llm.stats()["shared_saved_blocks"], "SET" in said) == (2, False)
+
+
+def test_each_kind_of_refusal_gives_its_own_cause(make, ask, server, client, caplog):
+    with make(cache_url=server.url) as llm:
+        client.config_set("min-replicas-to-write", 1)
+        ask(llm)
+        client.config_set("min-replicas-to-write", 0, "maxmemory", 1)
+        ask(llm, prompt(40, 1))
+    first, second = caplog.messages
+    assert "refused a command: 'NOREPLICAS" in first and "is out of memory" in second
 
 
 def test_a_server_that_hangs_holds_up_only_the_request_that_asked(make, alone, fresh, server):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option, Typer
 
-from kestrel.cli.shell import app, notes
+from kestrel.cli.shell import FROM_ENVIRONMENT, app, notes
 
 if TYPE_CHECKING:
     from kestrel.cache.store import DiskStore
@@ -29,6 +29,7 @@ def stats(
 ) -> None:
     """Count the blocks and bytes that Kestrel keeps in a folder. Changes nothing."""
     from kestrel.base.machine import in_bytes
+    from kestrel.upkeep.records import read_quota
     from kestrel.upkeep.survey import by_model
     from kestrel.upkeep.tally import read_tally
 
@@ -42,7 +43,8 @@ def stats(
     found = {"blocks": len(blocks), "bytes": size, "unfinished": len(files) - len(blocks)}
     if verify:
         found["damaged"] = sum(_damaged(store, block) for block in blocks)
-    tally = read_tally(store.home)
+    tally, quota = read_tally(store.home), read_quota(store.home)
+    tally.quota = tally.quota if quota is None else quota
     models = by_model((file for file in files if not file.path.endswith(".tmp")), tally)
     if as_json:
         print(json.dumps(found | {"versions": versions, "quota": tally.quota, "models": models}))
@@ -52,7 +54,9 @@ def stats(
     rows["unfinished writes"] = found["unfinished"]
     for name, count in (rows | ({"damaged": found["damaged"]} if verify else {})).items():
         print(f"  {name:<18}{count:>10,}")
-    if tally.quota is not None:
+    if quota is not None:
+        print(f"Its quota is {in_bytes(quota)}.")
+    elif tally.quota is not None:
         print(f"It has been full. Its quota then was {in_bytes(tally.quota)}.")
     for model in models:
         _describe(model)
@@ -85,31 +89,52 @@ def clear(
         list[str] | None,
         Option(help="Only this key's. --cache-salt narrows it.", envvar="KESTREL_API_KEY"),
     ] = None,
+    cache_url: Annotated[
+        list[str] | None,
+        Option(help="A shared cache, with its password.", envvar=FROM_ENVIRONMENT["cache_url"]),
+    ] = None,
 ) -> None:
-    """Delete Kestrel's blocks from a folder, and nothing else. Running engines forget them too.
+    """Delete Kestrel's blocks from a folder, and from the shared caches that it was used with.
 
-    Blocks that record no owner may be anybody's, so --model and --cache-salt delete those as well.
+    Running engines forget them too. Blocks that record no owner may be anybody's, so --model and
+    --cache-salt delete those as well.
     """
     from kestrel.base.machine import in_bytes
+    from kestrel.sharing.clearing import clear_servers
+    from kestrel.sharing.connection import Connection
     from kestrel.upkeep import clearing
     from kestrel.upkeep.labels import Choice, model_name
     from kestrel.upkeep.tenants import is_of_a_key, key_salt, scope_of
 
+    store, given = _open(cache_dir), [Connection(url) for url in cache_url or ()]
     name = None if model is None else model_name(model)
-    files, unlabelled = [], 0
+    salts = [key_salt(key, cache_salt) for key in api_key] if api_key else [cache_salt]
+    choices = [Choice(name, tenant=None if salt is None else scope_of(salt)) for salt in salts]
+    files = clearing.Deleted()
     try:
-        for salt in [key_salt(key, cache_salt) for key in api_key] if api_key else [cache_salt]:
-            choice = Choice(model=name, tenant=None if salt is None else scope_of(salt))
-            cleared = clearing.clear(_open(cache_dir), choice, is_of_a_key(salt))
-            files, unlabelled = files + cleared.files, unlabelled + cleared.unlabelled
+        for salt, choice in zip(salts, choices, strict=True):
+            files |= clearing.clear(store, choice, is_of_a_key(salt))
+        labels = {label for file, label in files.items() if not file.path.endswith(".tmp")}
+        shared, left = clear_servers(store.home, choices, labels, given)
     except OSError as error:
-        raise ValueError(f"Cannot delete {error.filename}: {error.strerror}.") from error
-    print(f"Deleted {len(files):,} files, {in_bytes(sum(f.size for f in files))}.")
-    if unlabelled:
+        raise ValueError(
+            f"Cannot change {error.filename or store.home}: {error.strerror}. Blocks may be left "
+            "in the folder, in running engines and in any shared cache."
+        ) from error
+    print(f"Deleted {len(files):,} files, {in_bytes(sum(file.size for file in files))}.")
+    if unlabelled := list(files.values()).count(None):
         print(f"Of those, {unlabelled:,} recorded no owner.")
+    if shared:
+        print(f"Deleted {shared:,} blocks from the shared cache.")
     if api_key:
         print("Other tenants' blocks are kept, because --api-key or KESTREL_API_KEY is set.")
-    if len(files) == unlabelled and choice != Choice():
+    if left:
+        raise ValueError(
+            f"{' '.join(left)} The blocks there are left, and would come back. Run this again when "
+            "the server is up, with any password in KESTREL_CACHE_URL. If it is gone for good, "
+            f"delete the shared-v1-*.json files that name it in {store.home}."
+        )
+    if len(files) == unlabelled and not shared and choices != [Choice()]:
         print("No block has that owner. `kestrel cache stats` names the models.")
 
 

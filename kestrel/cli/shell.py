@@ -41,7 +41,7 @@ ENGINE_FLAGS: dict[str, tuple[Any, str, str | bool]] = {
     "enable_prefix_caching": (bool, "Reuse KV between requests.", "on"),
     "eviction": (str, "lru, fifo, lfu or kestrel.", "lru"),
     "cache_dir": (Path, "Keep KV blocks in this folder.", False),
-    "cache_bytes": (str, "That folder's quota, such as 20GB.", "4GiB"),
+    "cache_bytes": (str, "That folder's quota, such as 20GB.", "the last given, or 4GiB"),
     "cache_url": (str, "Share KV blocks through redis://host:port.", False),
 }
 FROM_ENVIRONMENT = {"cache_url": "KESTREL_CACHE_URL"}  # other users can read a command's flags

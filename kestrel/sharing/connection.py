@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import valkey
 
@@ -15,6 +15,12 @@ log = logging.getLogger("kestrel")
 DEADLINE = 1.0  # seconds for one round trip
 REST = 5.0  # seconds for which a server that has failed is left alone
 QUIET = 600.0  # seconds before the same kind of trouble is reported again
+NOT_SECRET = "db", "ssl_ca_certs", "ssl_ca_path", "ssl_cert_reqs", "ssl_certfile", "ssl_keyfile"
+REFUSALS: dict[type, str] = {
+    valkey.OutOfMemoryError: "is out of memory (raise its maxmemory, or set its maxmemory-policy "
+    "to volatile-lru)",
+    valkey.ReadOnlyError: "is read-only",
+}
 T = TypeVar("T")
 
 
@@ -38,6 +44,10 @@ class Connection:
                 "TLS. In a password, write characters such as / and # as %2F and %23."
             ) from None
         self.address = getattr(link, "path", None) or f"{link.host}:{link.port}"
+        self.database = f"{self.address}/{link.db}"
+        query = urlencode([pair for pair in parse_qsl(parts.query) if pair[0] in NOT_SECRET])
+        place = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        self.public_url = f"{place}?{query}" if query else place
         self.errors, self._password = 0, link.password
         self._rest_until = -math.inf
         self._reported: dict[str, float] = {}
@@ -49,11 +59,18 @@ class Connection:
         try:
             return command()
         except valkey.ResponseError as error:
-            self.failed("refused a command", error)
+            self.refused(error)
         except Exception as error:  # what is listening may not be such a server at all
             self._rest_until = time.monotonic() + REST
             self.failed("is out of reach", error)
         return None
+
+    def ask_all(self, trip: Any) -> list[Any]:
+        """A pipeline's answers. Its own error would quote a whole block, and then the cause."""
+        answers = self.ask(lambda: trip.execute(raise_on_error=False)) or []
+        if errors := [each for each in answers if isinstance(each, Exception)]:
+            self.refused(errors[0])
+        return answers
 
     def ask_in_time(self, command: Callable[[], T]) -> T | None:
         """A socket's timeout starts again at every byte, and does not cover looking up a name."""
@@ -70,6 +87,9 @@ class Connection:
             return answer.result(DEADLINE)
 
         return self.ask(wait)
+
+    def refused(self, error: Exception) -> None:
+        self.failed(REFUSALS.get(type(error), "refused a command"), error)
 
     def failed(self, trouble: str, error: Exception) -> None:
         self.errors += 1

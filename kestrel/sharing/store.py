@@ -17,6 +17,18 @@ TRIP_BYTES = 16 << 20  # of blocks in one round trip, unless one block is larger
 LIFETIME = 24 * 3600  # seconds after its last use, so that a server with no limit does not fill up
 
 
+def delete_keys(connection: Connection, engine: str, scope: str | None) -> int:
+    """Return how many went. It raises if it cannot delete them."""
+    client, count = connection.client, 0
+    try:
+        keys = client.scan_iter(f"{PREFIX}:{engine}:{scope or ''}*", count=1000)
+        while some := list(islice(keys, 1000)):
+            count += client.unlink(*some)
+    except valkey.ValkeyError as error:
+        raise OSError(connection.describe("could not be cleared", error)) from None
+    return count
+
+
 class SharedStore:
     """A `Store` whose faults are misses. Saves go out at the next `send`, `touch` or `tidy`."""
 
@@ -28,13 +40,13 @@ class SharedStore:
         block_bytes: int,
     ) -> None:
         self.connection, self.client = connection, connection.client
-        self.prefix, self.owner, self.block_bytes = f"{PREFIX}:{engine}", owner, block_bytes
+        self.engine, self.owner, self.block_bytes = engine, owner, block_bytes
         self.per_trip = max(1, TRIP_BYTES // block_bytes)
         self.saved = 0
-        self._unsent: dict[str, bytes] = {}
+        self._unsent: dict[bytes, bytes] = {}  # by fingerprint
 
     def key(self, tenant: str | None, fingerprint: bytes) -> str:
-        return f"{self.prefix}:{tenant}:{fingerprint.hex()}"
+        return f"{PREFIX}:{self.engine}:{tenant}:{fingerprint.hex()}"
 
     def load_chain(self, tenant: str | None, chain: Sequence[bytes]) -> Iterator[np.ndarray]:
         """The blocks of a prefix, up to the first that is missing or unsound."""
@@ -50,16 +62,20 @@ class SharedStore:
 
     def save(self, fingerprint: bytes, parent: bytes | None, kv: np.ndarray) -> bool:
         if tenant := self.owner(fingerprint):
-            self._unsent[self.key(tenant, fingerprint)] = blockfile.encode(fingerprint, kv)
+            self._unsent[fingerprint] = blockfile.encode(fingerprint, kv)
             if len(self._unsent) >= self.per_trip:
                 self.send()
         return bool(tenant)
 
     def send(self) -> None:
+        """It looks again afterwards, in case the blocks were cleared during the trip."""
         trip, unsent, self._unsent = self.client.pipeline(transaction=False), self._unsent, {}
-        for key, content in unsent.items():
-            trip.set(key, content, ex=LIFETIME)
-        self.saved += len(self.connection.ask(trip.execute) or ())
+        keys = {name: self.key(tenant, name) for name in unsent if (tenant := self.owner(name))}
+        for fingerprint, key in keys.items():
+            trip.set(key, unsent[fingerprint], ex=LIFETIME)
+        self.saved += self.connection.ask_all(trip).count(True)
+        if cleared := [key for fingerprint, key in keys.items() if not self.owner(fingerprint)]:
+            self.connection.ask(lambda: self.client.unlink(*cleared))
 
     def touch(self, chain: Sequence[bytes]) -> int:
         """A server that is away is said to have them all, since saving them again is no use."""
@@ -67,20 +83,15 @@ class SharedStore:
         trip = self.client.pipeline(transaction=False)
         for fingerprint in chain:
             trip.expire(self.key(self.owner(fingerprint), fingerprint), LIFETIME)
-        found = self.connection.ask(trip.execute) or ()
+        found = self.connection.ask_all(trip)
         return next((depth for depth, there in enumerate(found) if not there), len(chain))
 
     def tidy(self) -> None:
         self.send()
 
     def clear(self, scope: str | None) -> None:
-        """Delete this engine's keys: those of some tenants, or all. It raises if it cannot."""
-        try:
-            keys = self.client.scan_iter(f"{self.prefix}:{scope or ''}*", count=1000)
-            while some := list(islice(keys, 1000)):
-                self.client.unlink(*some)
-        except valkey.ValkeyError as error:
-            raise OSError(self.connection.describe("could not be cleared", error)) from None
+        """Delete this engine's keys: those of some tenants, or all."""
+        delete_keys(self.connection, self.engine, scope)
 
     def _get(self, tenant: str | None, names: Sequence[bytes]) -> Sequence[bytes | None]:
         keys = [self.key(tenant, fingerprint) for fingerprint in names]

@@ -2,6 +2,7 @@
 
 import warnings
 import weakref
+from collections.abc import Callable, Set
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -14,6 +15,7 @@ from kestrel.engine.scheduler import Scheduler
 from kestrel.upkeep.clearing import clear
 from kestrel.upkeep.labels import Choice
 from kestrel.upkeep.ledger import Ledger
+from kestrel.upkeep.records import Records
 from kestrel.upkeep.store import LabelledStore
 from kestrel.upkeep.tenants import in_scope, is_of_a_key, scope_of, tenant_id
 
@@ -21,16 +23,23 @@ from kestrel.upkeep.tenants import in_scope, is_of_a_key, scope_of, tenant_id
 class KeptCache(PrefixCache):
     """It goes on top of all the other kinds. `look_after` must be called before it is used."""
 
-    def look_after(self, ledger: Ledger, scheduler: Scheduler, folder: Any) -> None:
-        """`folder` is the store of `cache_dir`, or None."""
+    def look_after(
+        self, ledger: Ledger, scheduler: Scheduler, folder: Any, records: Records | None
+    ) -> None:
+        """`folder` is the store of `cache_dir`. With no `cache_dir`, it and `records` are None."""
         self.ledger, self._scheduler = ledger, weakref.proxy(scheduler)
         self.folder = folder if isinstance(folder, LabelledStore) else None
         self._own_store = folder is not self.folder
         self._tenant = lru_cache(256)(tenant_id)
+        self._records = records
+        if records:
+            self._later(records.write)
 
     def prepare(self, request: Request) -> None:
         if request not in self.pinned:  # it has just arrived, so no step is under way
             self._obey_notices()
+            if self._own_store and self._records and is_of_a_key(request.cache_salt):
+                self._later(self._records.note_unlabelled_key)
         super().prepare(request)
 
     def claim(self, request: Request) -> None:
@@ -63,7 +72,7 @@ class KeptCache(PrefixCache):
     def reset(self, cache_salt: str | None, unsalted: bool = False) -> None:
         """Clear this engine's blocks from every tier: a salt's, those with none, or everyone's."""
         scope = scope_of(cache_salt) if unsalted or cache_salt is not None else None
-        self._forget(scope)
+        self._forget({scope})
         self.flush()
         if self.folder and self.folder.home.parent.is_dir():
             choice = Choice(engine=self.folder.label.engine, tenant=scope)
@@ -98,22 +107,28 @@ class KeptCache(PrefixCache):
     def _obey_notices(self) -> None:
         if self.folder and (pending := self.folder.notices.pending()):
             with uninterrupted():
-                for choice in pending.values():
-                    if replace(choice, tenant=None).covers(self.folder.label):
-                        self._forget(choice.tenant)
-                self.folder.notices.obeyed |= pending.keys()
-                self.writer.jobs.put(self.folder.tidy)  # type: ignore[attr-defined]
+                label = self.folder.label
+                ours = (
+                    each for each in pending.values() if replace(each, tenant=None).covers(label)
+                )
+                if scopes := {each.tenant for each in ours}:
+                    self._forget(scopes)
+                self.folder.notices.obeyed(pending)
+                self._later(self.folder.tidy)
 
-    def _forget(self, scope: str | None) -> None:
+    def _later(self, job: Callable[[], object]) -> None:
+        self.writer.jobs.put(job)  # type: ignore[attr-defined]
+
+    def _forget(self, scopes: Set[str | None]) -> None:
         """A request that is running gives up its blocks too, and computes them again."""
         scheduler, tree = self._scheduler, self.tree
         for request in [*reversed(scheduler.running), *scheduler.waiting]:
-            if in_scope(self._tenant(request.cache_salt), scope):
+            if in_scope(self._tenant(request.cache_salt), scopes):
                 if request in scheduler.running:
                     scheduler.preempt(request)
                 elif hasattr(self, "prefetcher"):
                     self._drop_fetch(request)  # type: ignore[attr-defined]
-        self.ledger.clear(scope)
+        self.ledger.clear(scopes)
         for entry in reversed(list(tree.entries.values())):  # children come after their parents
             if not (entry.users or entry.children or self.ledger.owner(entry.fingerprint)):
                 del tree.entries[entry.fingerprint]

@@ -65,4 +65,4 @@ class Choice:
 
     def covers(self, label: Label) -> bool:
         ours = self.model in (None, label.model) and self.engine in (None, label.engine)
-        return ours and in_scope(label.tenant, self.tenant)
+        return ours and in_scope(label.tenant, {self.tenant})

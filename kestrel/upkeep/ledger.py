@@ -5,7 +5,7 @@ A fingerprint covers its tenant's salt. So a request only ever finds its own ten
 
 from array import array
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
 from kestrel.upkeep.tenants import in_scope
@@ -43,10 +43,10 @@ class Ledger:
         note = self.notes.get(fingerprint)
         return note.tenant if note and note.fate != "cleared" else None
 
-    def clear(self, scope: str | None) -> None:
-        """None is every tenant. No token of theirs is left here."""
+    def clear(self, scopes: Set[str | None]) -> None:
+        """No token of those tenants is left here."""
         for note in self.notes.values():
-            if in_scope(note.tenant, scope):
+            if in_scope(note.tenant, scopes):
                 note.fate, note.follower = "cleared", ()
 
     def why_missing(

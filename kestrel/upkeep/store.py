@@ -10,9 +10,10 @@ import numpy as np
 
 from kestrel.cache import blockfile
 from kestrel.cache.store import DiskStore, File
-from kestrel.upkeep.clearing import Notices
 from kestrel.upkeep.labels import Label, read_header
 from kestrel.upkeep.ledger import Ledger
+from kestrel.upkeep.notices import Notices
+from kestrel.upkeep.records import Records
 from kestrel.upkeep.tally import NOBODY, add_to_tally
 
 log = logging.getLogger("kestrel")
@@ -20,10 +21,15 @@ log = logging.getLogger("kestrel")
 
 class LabelledStore(DiskStore):
     def __init__(
-        self, folder: Path, quota: int, label: Label, ledger: Ledger, block_bytes: int
+        self, folder: Path, records: Records, label: Label, ledger: Ledger, block_bytes: int
     ) -> None:
-        super().__init__(folder, quota)
-        self.label, self.ledger, self.block_bytes = label, ledger, block_bytes
+        super().__init__(folder, records.quota())
+        self.records, self.label, self.ledger, self.block_bytes = (
+            records,
+            label,
+            ledger,
+            block_bytes,
+        )
         self.notices = Notices(self.home)
         self.strangers: frozenset[str] = frozenset()  # the tenants of a folder where none can hit
         self.counts: Counter[str] = Counter()
@@ -31,9 +37,9 @@ class LabelledStore(DiskStore):
         self._used, self._surveyed = 0, False
         self._declined: deque[bytes] = deque(maxlen=4096)  # a block is offered more than once
         self._file_size = len(self.encode(bytes(32), np.zeros(block_bytes, np.uint8)))
-        if 0 < quota < self._file_size:
+        if self.quota < self._file_size and records.cache_bytes != 0:
             message = "cache_bytes is %s bytes, and one block takes %s, so none will be saved."
-            log.warning(message, f"{quota:,}", f"{self._file_size:,}")
+            log.warning(message, f"{self.quota:,}", f"{self._file_size:,}")
 
     def stats(self) -> dict[str, int]:
         """The bytes are those of every model. The quota's tokens are this one's."""
@@ -46,8 +52,9 @@ class LabelledStore(DiskStore):
 
     def save(self, fingerprint: bytes, parent: bytes | None, kv: np.ndarray) -> bool:
         """It looks again afterwards, in case the folder was cleared during the write."""
-        if self._is_cleared(fingerprint):
+        if not self.owner(fingerprint):
             return False
+        self.records.write()
         if not super().save(fingerprint, parent, kv):
             # A block is also declined if its parent was lost in some other way than by the quota.
             by_quota = parent is None or self.path(parent).exists() or parent in self._declined
@@ -56,9 +63,18 @@ class LabelledStore(DiskStore):
                 self._count(self.label, "declined")
             return False
         self.notices.attend()
-        if cleared := self._is_cleared(fingerprint):
+        if cleared := not self.owner(fingerprint):
             self.path(fingerprint).unlink(missing_ok=True)
         return not cleared
+
+    def owner(self, fingerprint: bytes) -> str | None:
+        """The ledger's answer, unless a notice that is not yet obeyed has cleared the block.
+
+        In this order: the engine marks its ledger before it counts a notice as obeyed.
+        """
+        label, pending = self._label_of(fingerprint), self.notices.pending().values()
+        cleared = any(each.covers(label) for each in pending)
+        return None if cleared else self.ledger.owner(fingerprint)
 
     def touch(self, chain: Sequence[bytes]) -> int:
         self.notices.attend()
@@ -83,12 +99,16 @@ class LabelledStore(DiskStore):
         for file in super().files():
             used += file.size
             yield file
-        self._used = used
+        self._used, self.quota = used, self.records.quota(used)
 
     def expel(self, file: File) -> None:
         self._count(read_header(file.path)[0], "deleted")
         super().expel(file)
         self._used -= file.size
+
+    def _make_room(self, size: int, stamp: float) -> bool:
+        self.quota = self.records.quota()  # another engine may have given the folder a new one
+        return super()._make_room(size, stamp)
 
     def _write(self, path: Path, content: bytes, stamp: int) -> None:
         is_new = not path.exists()
@@ -102,11 +122,6 @@ class LabelledStore(DiskStore):
 
     def _label_of(self, fingerprint: bytes) -> Label:
         return replace(self.label, tenant=self.ledger.owner(fingerprint) or "0" * 32)
-
-    def _is_cleared(self, fingerprint: bytes) -> bool:
-        """In this order: the engine marks its ledger before it counts a notice as obeyed."""
-        label, pending = self._label_of(fingerprint), self.notices.pending().values()
-        return any(each.covers(label) for each in pending) or not self.ledger.owner(fingerprint)
 
     def _warn_if_none_can_hit(self) -> None:
         """It stops at the first block that may. Of one with no label, only the size is known."""

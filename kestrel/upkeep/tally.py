@@ -6,13 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kestrel.base.private import write_private
+
 TALLY = "quota-v1.json"
 NOBODY = ""  # the model of a block that has no label
 
 
 @dataclass
 class Tally:
-    """A kill in the middle of writing it, or two writers at one moment, may start it again."""
+    """Of two writers at one moment, one may lose its counts."""
 
     quota: int | None = None  # in bytes, when it last cost something
     models: dict[str, Counter[str]] = field(default_factory=dict)
@@ -31,4 +33,4 @@ def read_tally(home: Path) -> Tally:
 def add_to_tally(home: Path, quota: int, more: Mapping[str, Counter[str]]) -> None:
     models = read_tally(home).models
     models |= {name: models.get(name, Counter()) + counts for name, counts in more.items()}
-    (home / TALLY).write_text(json.dumps({"quota": quota, "models": models}))
+    write_private(home / TALLY, json.dumps({"quota": quota, "models": models}).encode())

@@ -4,6 +4,7 @@ The ids of one key's salts all have the same first half, so they can be cleared 
 """
 
 import re
+from collections.abc import Set
 
 from kestrel.cache.fingerprint import root
 
@@ -31,9 +32,9 @@ def scope_of(cache_salt: str | None) -> str:
     return tenant_id(cache_salt)[: HALF if key and not key[2] else None]
 
 
-def in_scope(tenant: str, scope: str | None) -> bool:
-    """None is every tenant."""
-    return tenant.startswith(scope or "")
+def in_scope(tenant: str, scopes: Set[str | None]) -> bool:
+    """The scope None covers every tenant."""
+    return not scopes.isdisjoint((None, tenant, tenant[:HALF]))
 
 
 def is_of_a_key(cache_salt: str | None) -> bool:

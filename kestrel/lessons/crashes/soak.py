@@ -27,6 +27,7 @@ import torch
 from kestrel import LLM, Parts, SamplingParams
 from kestrel.base.bars import Bar
 from kestrel.cache.store import DiskStore, Store
+from kestrel.upkeep.records import QUOTA_RECORD
 from kestrel.upkeep.tally import TALLY
 
 PARAMS = SamplingParams(max_tokens=2, temperature=0, logprobs=True, ignore_eos=True)
@@ -79,7 +80,9 @@ def soak(
                     _freeze_in_a_write(pid, folder, litter)
             torn = bool(set(folder.rglob("*.tmp")) - litter)
             with _doomed(_restart, start, prompts) as (_, (found, stats)):
-                kept = (path for path in folder.rglob("*") if path.name != TALLY)
+                kept = (
+                    p for p in folder.rglob("*") if not p.name.startswith((TALLY, QUOTA_RECORD))
+                )
                 size = sum(path.stat().st_size for path in kept if path.is_file())
             wrong = sum(a != b for a, b in zip(found, right, strict=True))
             loaded, errors = stats["disk_hit_blocks"], stats["disk_errors"]
