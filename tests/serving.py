@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import math
 import threading
 import time
 from contextlib import closing, contextmanager
@@ -30,6 +31,7 @@ class Director:
     def reset(self):
         self.script, self.fail_at, self.pause, self.largest_batch = None, None, 0, 0
         self.then_sample = False  # where the script ends
+        self.obeys = False  # whether it fails if a mask forbids the script's token
         self.prompts = []  # for each step, the length of each request's prompt
         self.go.set()
 
@@ -43,6 +45,8 @@ class Director:
         self.prompts.append([r.prompt_tokens for r in requests])
         if not self.script:
             return sample(logits, requests)
+        if self.obeys:
+            assert all(logits[row, self.script[n]] > -math.inf for row, n in enumerate(done))
         return [
             sample(logits[row : row + 1], [request])[0]
             if self.then_sample and n >= len(self.script)

@@ -134,6 +134,22 @@ def with_template(model, scratch, template):
     return folder
 
 
+def with_generation(model, scratch, **settings):
+    folder = shutil.copytree(model, scratch / "model")
+    (folder / "generation_config.json").write_text(json.dumps(settings))
+    return folder
+
+
+def with_markers(folder, markers, special):
+    """They take the place of added tokens that the real tokenizer has, and no test needs."""
+    settings = json.loads((folder / "tokenizer.json").read_text())
+    for token, marker in zip(settings["added_tokens"][3:], markers, strict=False):
+        settings["model"]["vocab"][marker] = settings["model"]["vocab"].pop(token["content"])
+        token.update(content=marker, special=special)
+    (folder / "tokenizer.json").write_text(json.dumps(settings))
+    (folder / "tokenizer_config.json").write_text("{}")
+
+
 def sentencepiece(folder, markers=()):
     """A tiny model with a tokenizer of Llama 2's kind: "▁" for a space, and bytes for the rest."""
     merges = [("▁", "s"), ("▁s", "k"), ("▁sk", "y"), ("▁", "b"), ("▁b", "l"), ("u", "e")]

@@ -6,11 +6,14 @@ import tomllib
 
 import numba
 import pytest
+from serving import HELLO
+from support import with_generation
 from test_layers import imports, sources
 from typer.testing import CliRunner
 
-from kestrel import LLM
+from kestrel import LLM, SamplingParams
 from kestrel.cli import app
+from kestrel.cli.shell import printable
 from kestrel.course.manifest import PACKAGE
 from kestrel.kernels.cpu.warming import COMPILING, call_all
 from kestrel.model.checkpoint import Checkpoint
@@ -35,6 +38,27 @@ def test_the_cache_folder_outlives_the_command(talker, tmp_path):
     (cold, before), (warm, after) = (chat(talker, "Hello\n", *flags) for _ in range(2))
     assert (before, after) == ([(0, 31)], [(24, 31)])
     assert cold.stdout == warm.stdout != "\n"
+
+
+def test_a_chat_uses_the_models_own_defaults_and_says_when_it_was_cut(talker, tmp_path, make):
+    def said(model, *flags):
+        words = ["chat", "Hello", "--model", str(model), "--device", "cpu", "--seed", "1", *flags]
+        return CliRunner().invoke(app, words, catch_exceptions=False)
+
+    def expected(**how):
+        text = make(talker).chat(HELLO, SamplingParams(seed=1, **how)).text
+        return printable(text) + "\n"
+
+    own = with_generation(talker, tmp_path, temperature=0.7, top_k=9, max_new_tokens=5)
+    assert (cut := said(own)).stdout == expected(temperature=0.7, top_k=9, max_tokens=5)
+    assert "cut off" in cut.stderr and "raise --max-tokens" in cut.stderr
+    assert said(own, "--temperature=0").stdout == expected(temperature=0, max_tokens=5)
+    long = said(talker, "--max-model-len=331")  # a model that states nothing
+    assert long.stdout == expected(temperature=0, max_tokens=300)
+    assert "The context is full" in long.stderr
+    (own / "generation_config.json").write_text('{"top_p": 7}')
+    with pytest.raises(ValueError, match=r"generation_config.json: top_p"):
+        said(own)
 
 
 def test_input_saved_on_windows(talker):

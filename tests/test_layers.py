@@ -14,8 +14,8 @@ from kestrel.course.checking.exercise import Heavy, days_with_exercises
 from kestrel.course.manifest import PACKAGE
 
 LAYERS = [  # each may import those before it
-    *("base", "kernels", "model", "engine", "cache", "upkeep", "sharing", "parallel"),
-    *("speculation", "devices", "options", "tiers", "assembly", "llm", "serve"),
+    *("base", "kernels", "model", "schemas", "engine", "cache", "upkeep", "sharing"),
+    *("parallel", "speculation", "devices", "options", "tiers", "assembly", "llm", "serve"),
     *("lessons.measure", "lessons.locality", "lessons.profiling", "lessons.loops", "lessons.gpu"),
     *("lessons.decoding", "lessons.traffic", "lessons.crashes", "lessons.quantising"),
     *("course", "cli", "__main__"),

@@ -1,3 +1,4 @@
+import gzip
 import json
 from random import Random
 
@@ -128,6 +129,57 @@ def test_a_system_field_an_empty_chat_and_a_file_that_is_one_chat(report):
     expected = report([{"role": "system", "content": "Be brief."}, *chat("Hi")])
     assert len(expected["requests"]) == 1
     assert report({"system": "Be brief.", "conversations": shared("Hi")}, []) == expected
+
+
+IDS = prompt(40)
+BRIEF = [{"role": "system", "content": "Be brief."}, *chat("Hi")]
+
+
+@pytest.mark.parametrize(
+    ("given", "plain"),
+    [
+        *((each, {"prompt_token_ids": IDS}) for each in (IDS, {"prompt": IDS}, {"input_ids": IDS})),
+        ({"prompt": [[float(n) for n in IDS]]}, {"prompt_token_ids": IDS}),
+        ({"prompt": ["Hi"]}, "Hi"),
+        ({"system": "Be brief.", "prompt": "Hi"}, BRIEF),
+        ({"system": "Be brief.", "prompt": "Be brief. Hi"}, "Be brief. Hi"),
+        ({"system": "First.", "messages": BRIEF}, [BRIEF[0] | {"content": "First."}, *BRIEF]),
+        ({"instructions": "Be brief.", "input": "Hi"}, BRIEF),
+        ({"instruction": "A b", "input": "C d", "context": "E f"}, chat("A b\n\nC d\n\nE f")),
+        ({"prompt": "A b", "context": "E f"}, chat("A b\n\nE f")),
+        ({"instruction": "Why?", "history": [["Hi", "Yes."]]}, chat("Hi", "Yes.", "Why?")),
+        ({"custom_id": 1, "params": {"system": "Be brief.", "messages": chat("Hi")}}, BRIEF),
+        ({"key": "a", "request": {"contents": [{"parts": [{"text": "Hi"}]}]}}, chat("Hi")),
+    ],
+    ids=range(14),
+)
+def test_no_part_of_a_prompt_is_dropped(report, given, plain, caplog):
+    found = report(given, plain)
+    assert found == report(plain, plain) and caplog.messages == []
+    assert report(given) == report(plain)
+
+
+def test_a_field_of_text_that_is_not_read_is_named(report, caplog):
+    report({"question": "Why?", "passage": "It rained.", "choices": ["a b"], "answer": "It did."})
+    assert caplog.messages == [
+        "These fields hold text that is not counted as part of a prompt: 'choices', 'passage'."
+    ]
+
+
+def test_a_log_or_a_trace_may_be_compressed_utf_16_or_an_array(talker, tmp_path):
+    def kestrel(command, content, *flags):
+        (path := tmp_path / "file").write_bytes(content)
+        words = [command, str(path), "--json", *flags]
+        return CliRunner().invoke(app, words, catch_exceptions=False).stdout
+
+    rows = [{"prompt": f"鷹 {RULES} {n}", "hash_ids": [1, 2, n]} for n in (3, 4)]
+    text = "".join(json.dumps(row, ensure_ascii=False) + "\r\n" for row in rows)
+    forms = [text.encode("utf-16"), gzip.compress(text.encode()), json.dumps(rows).encode()]
+    forms.append(text.replace("[1, 2,", "[1.0, 2,", 1).encode("utf-16-be"))
+    for command, *flags in ("prompts", "--model", str(talker)), ("replay",):
+        assert {kestrel(command, x, *flags) for x in forms} == {
+            kestrel(command, text.encode(), *flags)
+        }
 
 
 def test_an_array_names_its_items(report):

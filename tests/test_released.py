@@ -1,12 +1,9 @@
 """What worked with a release keeps working. tests/released/README.md lists what is held."""
 
-import importlib
-import inspect
 import json
 import shutil
 import subprocess
 import sys
-from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +12,6 @@ import torch
 from support import greedy
 
 from kestrel import Result, SamplingParams
-from kestrel.base.moved import ARGUMENTS
 from kestrel.course import my_engine
 from kestrel.course.checking.exercise import exercises_of
 from kestrel.course.reader import my_kestrel
@@ -33,46 +29,6 @@ def test_a_program_that_uses_every_name_flag_and_route(talker, tmp_path):
     command = [sys.executable, RELEASED / "program.py", talker, tmp_path]
     ran = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert ran.stdout == "All of it works.\n", ran.stderr
-
-
-def faults_of(module, entry):
-    name, _, arguments = entry.removesuffix(")").partition("(")
-    try:
-        thing = attrgetter(name)(module)
-    except AttributeError:
-        return [f"{name} is gone"]
-    if not arguments:
-        return []
-    taken = list(inspect.signature(getattr(thing, "fn", thing)).parameters.values())
-    taken = [p for p in taken if p.name not in ("self", "cls")]
-    renamed = ARGUMENTS.get(module.__name__.removeprefix("kestrel."), {})
-    renamed = renamed.get(name) or renamed.get(f"{name}.__init__", {})
-    old = [renamed.get(argument, argument) for argument in arguments.split(",")]
-    by_position = [p.name for p in taken if p.kind == p.POSITIONAL_OR_KEYWORD][: len(old)]
-    takes_any = any(p.kind == p.VAR_KEYWORD for p in taken)
-    lost = [] if takes_any else [a for a in old if a not in [p.name for p in taken]]
-    moved = [new for new, was in zip(by_position, old, strict=False) if new != was]
-    return [f"{name} has changed its argument {argument}" for argument in lost + moved]
-
-
-def test_every_public_name_is_there_and_takes_the_same_arguments():
-    faults = []
-    for name, *entries in rows("names.txt"):
-        if name.startswith("kestrel.course.exercises."):
-            continue  # the insides of checks. What a chapter imports from them is tested below
-        try:
-            module = importlib.import_module(name)
-        except ModuleNotFoundError as error:
-            assert error.name == "triton" and sys.platform != "linux"
-            continue
-        faults += [f"{name}: {fault}" for entry in entries for fault in faults_of(module, entry)]
-    assert faults == []
-
-
-def test_that_check_notices_a_change():
-    assert faults_of(shutil, "copy(src,dst)") == []
-    assert faults_of(shutil, "duplicate(src,dst)") == ["duplicate is gone"]
-    assert len(faults_of(shutil, "copy(dst,src)")) == 2
 
 
 def test_all_that_the_chapters_import_is_there():

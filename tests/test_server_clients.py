@@ -8,7 +8,7 @@ import pydantic
 import pytest
 from openai.types.chat import ChatCompletion
 from serving import CHAT, HELLO, OLD_ENDPOINT, site
-from support import sentencepiece, with_template
+from support import sentencepiece, with_generation, with_template
 
 from kestrel import SamplingParams
 
@@ -155,3 +155,87 @@ def test_json_mode_gives_an_object(s):
     close = {s.llm.tokenizer.id_of("}"): 100}
     [choice] = s.chat(response_format={"type": "json_object"}, logit_bias=close).choices
     assert (json.loads(choice.message.content), choice.finish_reason) == ({}, "stop")
+
+
+HI = {"role": "assistant", "content": "Hi"}
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        *({"reasoning_effort": "none"}, {"reasoning": {"enabled": False}}, {"verbosity": "medium"}),
+        *({"thinking": {"type": "disabled"}}, {"think": False}, {"reasoning_format": "auto"}),
+        *({"max_tokens": 6.0, "top_k": 0.0, "n": 1.0}, {"logit_bias": []}, {"n_predict": -1}),
+        *({"max_tokens": -1, "max_completion_tokens": 6}, {"continue_final_message": False}),
+        {"messages": [{"role": "user", "content": ["Hello"]}]},
+        {"messages": [{"role": "user", "content": [{"type": "input_text", "text": "Hello"}]}]},
+    ],
+    ids=str,
+)
+def test_what_clients_really_send_gets_the_plain_answer(s, extra):
+    assert s.chat(extra_body=extra).choices == s.chat().choices
+
+
+@pytest.mark.parametrize(
+    ("sent", "content"),
+    [
+        ({"content": None, "reasoning_content": "Hm.", "refusal": None}, ""),
+        ({"content": [{"type": "refusal", "refusal": "No."}]}, "No."),
+        (
+            {"content": [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "Hi"}]},
+            "Hi",
+        ),
+        ({"reasoning_text": "Hm.", "annotations": [], "provider_specific_fields": {}}, "Hi"),
+    ],
+    ids=range(4),
+)
+def test_an_earlier_reply_as_clients_send_it_back(s, sent, content):
+    plain = s.chat([*HELLO, HI | {"content": content}, *HELLO])
+    assert s.chat([*HELLO, HI | sent, *HELLO]).choices == plain.choices
+
+
+def test_going_on_from_a_message_is_a_completion_of_that_text(s):
+    extra = {"continue_final_message": True, "add_generation_prompt": False}
+    [expected] = s.complete(s.llm.tokenizer.render_chat(HELLO) + "Hi", max_tokens=6).choices
+    assert s.chat([*HELLO, HI], extra_body=extra).choices[0].message.content == expected.text
+
+
+def test_the_bytes_of_tokens_join_into_the_text(s):
+    ids = s.llm.tokenizer.encode("A 鷹 🦅")
+    s.director.script = ids
+    try:
+        body = {"messages": HELLO, "max_tokens": len(ids), "logprobs": True, "top_logprobs": 20}
+        body["logit_bias"] = {"5": 0}  # so that the scores are the model's, and not the script's
+        scores = json.loads(s.raw("POST", CHAT, body)[1])["choices"][0]["logprobs"]["content"]
+    finally:
+        s.director.reset()
+    assert b"".join(bytes(each["bytes"]) for each in scores).decode() == "A 鷹 🦅"
+    assert all(top["bytes"] is not None for each in scores for top in each["top_logprobs"])
+    echoed = s.complete("é鷹", echo=True, logprobs=0, max_tokens=0).choices[0].logprobs.tokens
+    assert "".join(echoed).replace("bytes:", "") == r"é\xe9\xb7\xb9"
+
+
+def test_a_long_echo_is_streamed_in_pieces_that_add_up(s):
+    how = {"prompt": "word " * 150, "echo": True, "logprobs": 2, "max_tokens": 0}
+    [whole], chunks = (
+        s.complete(**how).choices,
+        [c.choices[0] for c in s.complete(**how, stream=True)],
+    )
+    assert [(len(c.logprobs.tokens), c.finish_reason) for c in chunks] == [
+        *((64, None), (64, None), (23, "length"))
+    ]
+    assert "".join(chunk.text for chunk in chunks) == whole.text
+    for name in ("token_logprobs", "text_offset", "top_logprobs"):
+        assert [x for c in chunks for x in getattr(c.logprobs, name)] == getattr(
+            whole.logprobs, name
+        )
+
+
+def test_the_models_own_defaults_fill_what_a_request_leaves_out(talker, tmp_path):
+    own = {"temperature": 0.4, "top_k": 5, "top_p": 0.9, "repetition_penalty": 1.3}
+    folder = with_generation(talker, tmp_path, **own, do_sample=True, max_new_tokens=7)
+    with site(folder) as s:
+        for sent in ({}, {"temperature": 1.5, "top_k": 0, "max_tokens": 9}):
+            reply = json.loads(s.raw("POST", CHAT, {"messages": HELLO, "seed": 1} | sent)[1])
+            params = SamplingParams(**own | {"max_tokens": 7, "seed": 1} | sent)
+            assert reply["choices"][0]["message"]["content"] == s.llm.chat(HELLO, params).text

@@ -226,7 +226,7 @@ def test_options_that_ask_for_nothing_change_nothing(s):
 
 
 def test_every_option_in_openais_reference_has_been_considered():
-    refused = {"audio", "moderation", "reasoning_effort", "verbosity", "web_search_options"}
+    refused = {"audio", "moderation", "web_search_options"}
     for ours, theirs in [
         (ChatCompletionRequest, chat_create_params),
         (CompletionRequest, completion_create_params),

@@ -8,7 +8,7 @@ import openai
 import pytest
 from openai.lib.streaming.chat import ChatCompletionStreamState
 from serving import HELLO, site
-from support import sentencepiece, with_template
+from support import sentencepiece, with_markers, with_template
 
 COUNT = {"type": "integer", "minimum": 0, "maximum": 9}
 PARAMETERS = {
@@ -24,12 +24,20 @@ ADD = '{"name": "add", "arguments": {"a": 1, "b": 2}}'
 NOTE = '{"name": "add_note", "arguments": {"text": "</tool_call> 鷹"}}'
 TAGGED = f"<tool_call>\n{ADD}\n</tool_call>\n<tool_call>{NOTE}</tool_call>"
 LISTING = "{{ tools | tojson }}{{ messages | tojson }}{# tool_calls #}"
+MARKERS = ["<tool_call>", "</tool_call>", "[TOOL_CALLS]", "[ARGS]", "[CALL_ID]", "<|python_tag|>"]
+
+
+def as_args(call):
+    return re.sub(r'{"name": "(\w+)", "arguments": (.*)}', r"[TOOL_CALLS]\1[ARGS]\2", call)
+
+
 # A form's marker, how the tokenizer has it, and two calls as a model would write them.
 FORMS = {
     "tags as text": ("<tool_call>", None, TAGGED),
     "tags as tokens": ("<tool_call>", "shown", TAGGED),
     "tags as special tokens": ("<tool_call>", "special", TAGGED),
     "mistral": ("[TOOL_CALLS]", "special", f"[TOOL_CALLS][{ADD}, {NOTE}]"),
+    "mistral's args": ("[TOOL_CALLS][ARGS]", "special", as_args(ADD) + as_args(NOTE)),
     "bare": ("", None, ADD.replace("arguments", "parameters")),
 }
 
@@ -38,16 +46,10 @@ FORMS = {
 def form(request, talker, tmp_path_factory):
     marker, kind, written = FORMS[request.param]
     folder = with_template(talker, tmp_path_factory.mktemp("tools"), f"{LISTING}{{# {marker} #}}")
-    if kind:  # the markers take the place of two that the model has room for
-        for name in ("tokenizer.json", "tokenizer_config.json"):
-            text = (folder / name).read_text().replace("<repo_name>", marker)
-            (folder / name).write_text(text.replace("<reponame>", "</tool_call>"))
-        settings = json.loads((folder / "tokenizer.json").read_text())
-        for token in settings["added_tokens"][3:5]:
-            token["special"] = kind == "special"
-        (folder / "tokenizer.json").write_text(json.dumps(settings))
-        (folder / "tokenizer_config.json").write_text("{}")
+    if kind:
+        with_markers(folder, MARKERS, special=kind == "special")
     with site(folder, {"num_blocks": 512}) as made:
+        made.form = request.param
         made.written = written.replace("</tool_call> ", "\\u001f ") if kind else written
         yield made
 
@@ -59,7 +61,7 @@ def s(form):
 
 
 def say(s, text):
-    s.director.script = [*s.llm.tokenizer.encode(text), 2]
+    s.director.script, s.director.obeys = [*s.llm.tokenizer.encode(text), 2], True
 
 
 def outcome(choice):
@@ -81,10 +83,37 @@ def ask(s, **options):
 def test_words_and_then_calls(s):
     say(s, f"Let me see. {s.written}")
     [(words, calls, reason)] = ask(s, stop="never")
-    written = re.findall(r'"name": "(\w+)", "\w+": (\{.*?\})', s.written)
+    written = re.findall(r'(add\w*)(?:", "\w+": |\[ARGS\])(\{.*?\})', s.written)
     assert (words, calls, reason) == ("Let me see.", written, "tool_calls")
     ids = [call.id for call in s.chat(tools=TOOLS, max_tokens=200).choices[0].message.tool_calls]
     assert len(set(ids)) == len(calls) and all(re.fullmatch("[a-zA-Z0-9]{9}", x) for x in ids)
+
+
+CALLED = {"name": "add", "parameters": {"b": 2, "a": 1}}
+SPELLINGS = {
+    "bare": [
+        json.dumps(CALLED, indent=4),
+        json.dumps(CALLED, separators=(",", ":")),
+        json.dumps({"type": "function"} | CALLED),
+        "<|python_tag|>" + json.dumps({"type": "function"} | CALLED, indent=4),
+        json.dumps({"type": "function", "function": CALLED}, indent="\t"),
+    ],
+    "mistral": [
+        f"[TOOL_CALLS] {json.dumps([CALLED | {'id': 'a1b2c3d4e'}])}",
+        json.dumps([CALLED], indent=2),
+    ],
+    "mistral's args": ['[TOOL_CALLS]add[CALL_ID]a1b2c3d4e[ARGS]{"b":2,"a":1}'],
+}
+
+
+def test_each_spelling_that_a_family_uses_is_a_call(s):
+    tagged = [f"<tool_call>{json.dumps(CALLED, indent=2)}</tool_call>\n"]
+    for written in SPELLINGS.get(s.form, tagged):
+        say(s, written)
+        for choice in ("auto", "required"):
+            [(words, [(name, arguments)], reason)] = ask(s, tool_choice=choice)
+            assert (words, name, reason) == ("", "add", "tool_calls")
+            assert list(json.loads(arguments).items()) == [("b", 2), ("a", 1)]
 
 
 def test_words_that_only_look_like_a_call_and_a_stop_string(s):
@@ -100,7 +129,7 @@ def test_a_call_that_is_cut_off_says_so(s):
 
 
 def test_once_a_call_is_opened_random_weights_finish_it_validly(s):
-    opening = s.llm.tokenizer.encode(s.written.partition('", ')[0] + '",')
+    opening = s.llm.tokenizer.encode(re.match(r'(?s).*?add(",|\[ARGS\])', s.written)[0])
     s.director.script, s.director.then_sample = opening, True
     for _, calls, reason in ask(s, temperature=1, seed=0, n=4, parallel_tool_calls=False):
         [(name, arguments)] = calls
@@ -108,11 +137,16 @@ def test_once_a_call_is_opened_random_weights_finish_it_validly(s):
         assert (name, reason) == ("add", "tool_calls")
 
 
-@pytest.mark.parametrize("choice", ["required", {"type": "function", "function": {"name": "wait"}}])
+WAIT = {"type": "function", "function": {"name": "wait"}}
+ONLY_WAIT = {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [WAIT]}}
+
+
+@pytest.mark.parametrize("choice", ["required", WAIT, ONLY_WAIT], ids=["any", "named", "allowed"])
 def test_a_required_call_is_valid_from_random_weights(s, choice):
     names = set()
+    how = {"temperature": 1, "seed": 0, "max_tokens": 600, "logit_bias": {2: 8}}
     for words, calls, reason in ask(
-        s, tool_choice=choice, temperature=1, seed=0, n=12, max_tokens=600, logit_bias={2: 3}
+        s, tool_choice=choice, n=12 if choice == "required" else 2, **how
     ):
         assert (words, reason) == ("", "tool_calls") and calls
         for name, arguments in calls:

@@ -98,6 +98,7 @@ def test_each_request_has_a_line_with_its_id_and_none_of_its_text(talker, caplog
 
 def test_the_request_log_is_read_by_prompts_and_by_replay(talker, tmp_path):
     log, ids = tmp_path / "requests.jsonl", prompt(70)
+    log.touch(0o644)
     with site(talker, request_log=log) as s:
         asks = [
             (ids, "pepper"),

@@ -174,7 +174,7 @@ def test_a_number_ends_at_the_end_token_even_if_that_is_ignored(make, talker):
         ({"logit_bias": {49152: 1}}, "last token id is 49151"),
         ({"json_schema": "{}"}, "dictionary"),
         ({"json_schema": {"const": {1, 2}}}, "written as JSON"),
-        ({"json_schema": {"type": "array", "uniqueItems": True}}, "uniqueItems"),
+        ({"json_schema": {"type": "array", "contains": {}}}, "contains"),
         ({"json_schema": {"type": "integer", "minimum": 2, "maximum": 1}}, "cannot be enforced"),
         ({"json_schema": {"$ref": "#/$defs/missing"}}, "cannot be enforced"),
     ],

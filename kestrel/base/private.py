@@ -1,6 +1,7 @@
-"""Write a small file whole, for its owner alone (day 28)."""
+"""Make files and folders for their owner alone (day 28)."""
 
 import os
+import stat
 import tempfile
 from pathlib import Path
 
@@ -22,3 +23,16 @@ def write_private(path: Path, content: bytes) -> None:
         os.replace(temporary, path)
     finally:
         Path(temporary).unlink(missing_ok=True)
+
+
+def private(path: str, flags: int) -> int:
+    """An `opener` for `open`. A file that others could read is closed to them from now on."""
+    descriptor = os.open(path, flags, 0o600)
+    status = os.fstat(descriptor)
+    if stat.S_ISREG(status.st_mode) and status.st_mode & 0o077:
+        try:
+            os.chmod(path, stat.S_IMODE(status.st_mode) & 0o700)
+        except OSError:
+            os.close(descriptor)
+            raise
+    return descriptor

@@ -9,3 +9,8 @@ def cdiv(a: int, b: int) -> int:
 def round_up(value: int, unit: int) -> int:
     """The least multiple of `unit` that is at least `value`."""
     return (value + unit - 1) // unit * unit
+
+
+def is_whole(number: float) -> bool:
+    """Whether a float stands for one whole number. Past 2**53, it stands for several."""
+    return number.is_integer() and abs(number) <= 2**53

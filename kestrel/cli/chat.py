@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-import unicodedata
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from typer import Argument, Exit, Option
 
 import kestrel
 from kestrel.cli._conversation import Conversation, Message
-from kestrel.cli.shell import Mine, app, new_llm, notes, with_engine_flags
+from kestrel.cli.shell import Mine, app, new_llm, notes, printable, with_engine_flags
 
 if TYPE_CHECKING:
     from kestrel import LLM, Result, SamplingParams
@@ -31,6 +30,7 @@ KEYS = "Ctrl-C stops a reply or drops a line. Alt-Enter starts a new line. A pas
 COMMAND = re.compile(r"(/[a-zA-Z?]+)(?: +(.*))?")  # one line. A path such as /etc/hosts is text
 UNDECODED = re.compile("[\udc80-\udcff]")  # how Python keeps a byte that it could not decode
 MOST_PIPED = 20_000_000  # characters, with a prompt
+OWN = "the model's"
 
 
 @app.command()
@@ -41,22 +41,32 @@ def chat(
         str | None, Argument(help="Answer this, with any piped text after it, and leave.")
     ] = None,
     system: Annotated[str | None, Option(help="A system prompt.")] = None,
-    max_tokens: Annotated[int, Option(help="The longest reply.")] = 256,
-    temperature: Annotated[float, Option(help="0 always takes the likeliest token.")] = 0.0,
-    top_k: Annotated[int, Option(help="Sample among this many tokens; 0 for all.")] = 0,
-    top_p: Annotated[float, Option(help="Sample within this much probability.")] = 1.0,
+    max_tokens: Annotated[int | None, Option(help="The longest reply.", show_default=OWN)] = None,
+    temperature: Annotated[
+        float | None, Option(help="0 always takes the likeliest token.", show_default=OWN)
+    ] = None,
+    top_k: Annotated[
+        int | None, Option(help="Sample among this many tokens; 0 for all.", show_default=OWN)
+    ] = None,
+    top_p: Annotated[
+        float | None, Option(help="Sample within this much probability.", show_default=OWN)
+    ] = None,
     seed: Annotated[int | None, Option(help="Makes sampling repeatable.")] = None,
     mine: Mine = False,
 ) -> None:
     """Talk to a model. /help lists the commands. Piped lines with no PROMPT are a turn each."""
-    params = kestrel.SamplingParams(
-        max_tokens=max_tokens, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed
-    )
+    from kestrel.engine.params import model_defaults
+
+    flags = {"max_tokens": max_tokens, "temperature": temperature, "top_k": top_k, "top_p": top_p}
+    given: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
+    kestrel.SamplingParams(**given)  # a bad one is refused before the model is loaded
     opening = [{"role": "system", "content": system}] if system is not None else []
     if not sys.stdin.isatty():
         sys.stdin.reconfigure(errors="surrogateescape", newline=None)  # type: ignore[union-attr]
     question = None if prompt is None else _with_piped_text(prompt)
     with new_llm(options, mine) as llm:
+        unstated = {"max_tokens": llm.engine.max_len, "temperature": 0, "seed": seed}
+        params = kestrel.SamplingParams(**unstated | model_defaults(llm.tokenizer.folder) | given)
         talk = Talk(llm, params, opening, Conversation(opening))
         if question is not None:
             talk.say(question)
@@ -149,16 +159,17 @@ class Talk:
     def _reply(self, messages: list[Message]) -> "Result":
         with closing(self.llm.stream(messages, self.params)) as pieces:
             for piece in pieces:
-                # A model can write escape codes, which a terminal would obey.
-                plain = (c for c in piece.text if c in "\n\t" or unicodedata.category(c) != "Cc")
-                print("".join(plain), end="", flush=True)
+                print(printable(piece.text), end="", flush=True)
         print(flush=True)
         result = piece.result
         assert result is not None
         notes.print(
             f"[{result.cached_tokens:,} of {result.prompt_tokens:,} prompt tokens reused, "
-            f"first token after {result.first_token_seconds * 1000:,.0f} ms"
-            + (", cut off at the length limit]" if result.finish_reason == "length" else "]"),
+            f"first token after {result.first_token_seconds * 1000:,.0f} ms]",
             style="dim",
         )
+        if result.finish_reason == "length":
+            full = result.prompt_tokens + len(result.token_ids) >= self.llm.engine.max_len
+            why = "The context is full." if full else "For a longer one, raise --max-tokens."
+            notes.print(f"The reply was cut off at the length limit. {why}", style="yellow")
         return result

@@ -1,6 +1,5 @@
 """`kestrel serve`: the engine behind OpenAI's HTTP protocol."""
 
-import ipaddress
 import logging
 from pathlib import Path
 from pkgutil import resolve_name
@@ -21,7 +20,16 @@ def serve(
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(help="0 takes any free one.", min=0, max=65535)] = 8000,
     api_key: Annotated[
-        str | None, Option(help="Clients must send this.", envvar="KESTREL_API_KEY")
+        list[str] | None,
+        Option(
+            help="Clients must send this. Repeat it for more tenants.", envvar="KESTREL_API_KEY"
+        ),
+    ] = None,
+    allow_host: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Answer to this host name too.")
+    ] = None,
+    allow_origin: Annotated[
+        list[str] | None, Option(metavar="URL", help="Let this site's web pages use the server.")
     ] = None,
     served_model_name: Annotated[
         str | None, Option(help="What clients call the model.", show_default="--model")
@@ -52,6 +60,8 @@ def serve(
         "client_timeout": client_timeout,
         "ignore_fields": ignore_field or (),
         "request_log": request_log,
+        "allow_hosts": allow_host or (),
+        "allow_origins": allow_origin or (),
     }
     with new_llm(options, mine) as llm:
         new_server = resolve_name("kestrel.course:my_server") if mine else Server
@@ -63,11 +73,10 @@ def serve(
             api_key=api_key,
             **limits,
         )
-        if not api_key and not ipaddress.ip_address(server.host).is_loopback:
-            notes.print("Anyone who can reach this address can use it. See --api-key.", style="red")
         notes.print(f"Serving {server.name} at {server.url}/v1")
         _say("Engine", _settings(llm))
-        _say("Server", limits | {"api_key": api_key and "***"})
+        _say("Server", limits | {"api_key": "***" if api_key or server.made_key else None})
+        _say("Sampling, unless a request says", server.loop.admission.defaults)
         server.run()
 
 
@@ -88,4 +97,5 @@ def _settings(llm: "LLM") -> dict[str, object]:
 
 def _say(whose: str, settings: dict[str, Any]) -> None:
     shown = (f"{name}={value}" for name, value in settings.items() if value not in (None, ()))
-    notes.print(f"{whose}: {' '.join(shown)}", style="dim")
+    if settings:
+        notes.print(f"{whose}: {' '.join(shown)}", style="dim")

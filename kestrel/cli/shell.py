@@ -3,6 +3,7 @@
 import functools
 import inspect
 import sys
+import unicodedata
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -71,6 +72,11 @@ Mine = Annotated[
 IgnoreField = Annotated[
     list[str] | None, typer.Option(help="Accept this field of a request, and do nothing with it.")
 ]
+
+
+def printable(text: str) -> str:
+    """A model or a file can hold escape codes, which a terminal would obey."""
+    return "".join(c for c in text if c in "\n\t" or unicodedata.category(c) != "Cc")
 
 
 def new_llm(options: dict[str, Any], mine: bool) -> "kestrel.LLM":

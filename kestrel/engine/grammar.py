@@ -3,26 +3,20 @@
 llguidance does the parsing. Its grammars are written in a dialect of Lark.
 """
 
-import json
-import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
-from llguidance import LLMatcher, LLTokenizer
+from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 
 from kestrel.engine.text import TextStream
 from kestrel.model.tokenizer import Decode, Tokenizer
+from kestrel.schemas.limits import SchemaError
+from kestrel.schemas.rules import json_grammar, reason_in
 
-# One way to space JSON. Given the choice, a model can write white space until it is cut off.
-SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-
-
-def json_rule(schema: Mapping[str, Any], lenient: bool = False) -> str:
-    """A schema as part of a grammar. If `lenient`, keywords that cannot be enforced are skipped."""
-    options = SPACING | {"lenient": lenient, "coerce_one_of": lenient}
-    return f"%json {json.dumps({**schema, 'x-guidance': options})}"
+# The parser's own limits are below what the widest schemas that Kestrel admits need.
+LIMITS = LLParserLimits(max_items_in_row=100_000, step_max_items=500_000, verbose_errors=False)
 
 
 class GrammarText:
@@ -39,13 +33,13 @@ class GrammarText:
     def allowed(self) -> np.ndarray:
         """For each token, whether the text can still be completed after it."""
         packed = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
-        self._require_sound()
+        _require_sound(self._matcher)
         return np.unpackbits(packed, count=self._size, bitorder="little").view(bool)
 
     def add(self, token: int, last: bool) -> bool:
         """Take one more token. Return whether the text is complete."""
         self._matcher.consume_token(token)
-        self._require_sound()
+        _require_sound(self._matcher)
         complete = self._matcher.is_stopped()
         self._stream.add(token, last or complete)
         return complete
@@ -58,28 +52,34 @@ class GrammarText:
             self._stream.text = text
         return fits
 
-    def _require_sound(self) -> None:
-        if self._matcher.is_error():
-            raise ValueError(f"The reply cannot follow its schema: {_reason(self._matcher)}")
-
 
 class Grammars:
     """Compiles grammars for one model. Its first takes a moment longer, to index the vocabulary."""
 
     def __init__(self, tokenizer: Tokenizer, vocab_size: int, eos_ids: frozenset[int]) -> None:
-        self._size = vocab_size
+        self.size, self.eos_ids = vocab_size, eos_ids
         self._tokens = tokens = cache(partial(_index, tokenizer, vocab_size, eos_ids))
-        self._compile = lru_cache(16)(lambda grammar: LLMatcher(tokens(), grammar, log_level=0))
+        self._compile = lru_cache(16)(partial(_compile, tokens))
 
     def text(self, decode: Decode, grammar: str) -> GrammarText:
         """The `Text` for one reply."""
-        if (matcher := self._compile(grammar)).is_error():
-            raise ValueError(f"That JSON schema cannot be enforced: {_reason(matcher)}")
-        return GrammarText(decode, matcher.deep_copy(), self._tokens(), self._size)
+        return GrammarText(decode, self._compile(grammar).deep_copy(), self._tokens(), self.size)
 
     def json_text(self, decode: Decode, schema: Mapping[str, Any]) -> GrammarText:
         """The `Text` for one reply that is JSON of this schema."""
-        return self.text(decode, f"start: {json_rule(schema)}")
+        return self.text(decode, json_grammar(schema))
+
+    def bytes_of(self, token: int) -> bytes:
+        """A token's own bytes, which may be part of a character."""
+        return self._tokens().decode_bytes([token])
+
+
+def _compile(tokens: Callable[[], LLTokenizer], grammar: str) -> LLMatcher:
+    matcher = LLMatcher(tokens(), grammar, log_level=0, limits=LIMITS)
+    _require_sound(matcher)
+    (trial := matcher.deep_copy()).compute_bitmask()  # some faults show only here
+    _require_sound(trial)
+    return matcher
 
 
 def _index(tokenizer: Tokenizer, vocab_size: int, eos_ids: frozenset[int]) -> LLTokenizer:
@@ -87,5 +87,6 @@ def _index(tokenizer: Tokenizer, vocab_size: int, eos_ids: frozenset[int]) -> LL
     return LLTokenizer(tokenizer.to_json(), size, sorted(eos_ids) or None)
 
 
-def _reason(matcher: LLMatcher) -> str:
-    return textwrap.shorten(matcher.get_error().partition("\n")[0], 300)
+def _require_sound(matcher: LLMatcher) -> None:
+    if matcher.is_error():
+        raise SchemaError(reason_in(matcher.get_error()))

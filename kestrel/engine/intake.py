@@ -56,13 +56,18 @@ class Intake:
             raise ValueError(f"logit_bias has {token}. The last token id is {self.vocab_size - 1}.")
 
     def reply(self, prompt: Prompt, tokens: list[int], params: SamplingParams) -> Text | None:
-        """A chat's reply is a new text. Any other goes on from its prompt, first space and all."""
-        if not (tokenizer := self.tokenizer):
+        if not self.tokenizer:
             return None
-        decode = tokenizer.decode if is_chat(prompt) else tokenizer.decoder_after(tokens)
+        decode = self.decoder(prompt, tokens)
         if params.json_schema is None:
             return self.new_text(decode, params.stop or ())
         return self.grammars.json_text(decode, params.json_schema)
+
+    def decoder(self, prompt: Prompt, tokens: list[int]) -> Decode:
+        """A new turn is a new text. Any other goes on from its prompt, first space and all."""
+        assert self.tokenizer
+        is_new = is_chat(prompt) and not (isinstance(prompt, Chat) and prompt.continues)
+        return self.tokenizer.decode if is_new else self.tokenizer.decoder_after(tokens)
 
     def tokens(self, prompt: Prompt) -> list[int]:
         """The prompt's token ids, checked."""

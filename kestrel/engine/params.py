@@ -7,7 +7,10 @@ import reprlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, Self
+
+from kestrel.model.generation import FILE, read_sampling
 
 MAX_STOPS, MAX_STOP_LENGTH = 64, 1024
 LARGEST = 1e38  # of a temperature or a bias. Logits are float32, which ends at 3e38.
@@ -89,6 +92,15 @@ class SamplingParams:
         """Unlike `dataclasses.replace`, this does not copy and check a large schema again."""
         object.__setattr__(other := copy.copy(self), "seed", seed)
         return other
+
+
+def model_defaults(folder: Path) -> dict[str, Any]:
+    """What the model in a folder recommends, as checked arguments for `SamplingParams`."""
+    try:
+        SamplingParams(**(stated := read_sampling(folder)))
+    except ValueError as error:
+        raise ValueError(f"In {folder / FILE}: {error}") from None
+    return stated
 
 
 def _stops(stop: object) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 REASONS = {
     "complete": "Only the last token's block was left, and that is always computed.",
-    "differs": "It parts from an earlier prompt at token {differs_at:,}.",
+    "differs": "It parts from an earlier prompt{where}.",
     "evicted": "The next block was computed before, and has been evicted.",
     "cleared": "The next block was computed before, and has been cleared.",
     "new": "No earlier prompt that this engine knows of went any further.",
@@ -31,7 +31,8 @@ class Reuse(NamedTuple):  # a tuple, so that `json.dumps(vars(result))` works
     @property
     def why(self) -> str:
         """The reason, as a sentence."""
-        return REASONS[self.reason].format(differs_at=self.differs_at)
+        where = "" if self.differs_at is None else f" at token {self.differs_at:,}"
+        return REASONS[self.reason].format(where=where)
 
     def plain(self) -> dict[str, object]:
         """As the server reports it."""

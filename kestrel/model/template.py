@@ -1,6 +1,7 @@
 """A conversation, and the chat template that writes it out as a model expects (day 17)."""
 
 import json
+import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -49,7 +50,15 @@ class Chat:
         messages = [{k: v for k, v in each.items() if v is not None} for each in self.messages]
         given = {"messages": messages, "tools": self.tools or None, "documents": None}
         given |= {"add_generation_prompt": True, **(self.chat_template_kwargs or {})}  # type: ignore[dict-item]
-        return dict(_plain(given, change))
+        try:
+            return dict(_plain(given, change))
+        except RecursionError:
+            raise ValueError("The messages or the tools are nested too deeply.") from None
+
+    @property
+    def continues(self) -> bool:
+        """Whether the reply goes on from the last message, and is not a new turn."""
+        return bool((self.chat_template_kwargs or {}).get("continue_final_message"))
 
 
 def _is_list_of_mappings(value: object) -> bool:
@@ -92,19 +101,31 @@ class Template:
             sources = _sources(folder, settings.get("chat_template"))
             self.source = (with_tools and sources.get("tool_use")) or sources.get("default") or ""
             tree = jinja.parse(self.source)
-            self.takes_tools = any(name.name == "tools" for name in tree.find_all(nodes.Name))
+            self.reads = {name.name for name in tree.find_all(nodes.Name)}
             self._template = jinja.from_string(tree, named_tokens(settings) | helpers)
         except (jinja2.TemplateError, KeyError, TypeError) as error:
             raise ValueError(f"Cannot read the chat template in {folder}: {error}") from error
         if not self.source:
             raise ValueError("This model has no chat template. Pass plain text to generate().")
-        if with_tools and not self.takes_tools:
+        if with_tools and "tools" not in self.reads:
             raise ValueError(
                 "This model's chat template has no place for tools, so the model would never see "
                 "them. Leave them out, or use a model that was trained to call tools."
             )
 
     def render(self, variables: dict[str, Any]) -> str:
+        if not variables.get("continue_final_message"):
+            return self._run(variables)
+        *earlier, last = variables["messages"]
+        end = str(secrets.randbits(128))
+        messages = [*earlier, last | {"content": f"{last.get('content', '')}{end} "}]
+        text = self._run(variables | {"messages": messages, "add_generation_prompt": False})
+        text, found, rest = text.rpartition(end)
+        if not found:
+            raise ValueError("The chat template leaves out the last message, so it cannot go on.")
+        return text if rest.startswith(" ") else text.rstrip()  # as the template trims it
+
+    def _run(self, variables: dict[str, Any]) -> str:
         try:
             return self._template.render(variables)
         except Exception as error:  # a template is a program, and can fail as any can

@@ -1,14 +1,14 @@
 """Text to token ids and back, and a conversation to the ids that a model expects (day 17)."""
 
-import re
-import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property, partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import tokenizers
 
+from kestrel.model.markers import Markers
 from kestrel.model.template import Chat, Messages, Template, Tools
 from kestrel.model.tokenizer_files import named_tokens, open_tokenizer, read_settings
 
@@ -20,13 +20,10 @@ class Tokenizer:
     """The tokenizer and chat template in a checkpoint's folder."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._tokenizer = folder, open_tokenizer(folder)
-        added = self._tokenizer.get_added_tokens_decoder()
-        self._markers = {token.content: id_ for id_, token in added.items() if token.special}
-        longest_first = sorted(self._markers, key=len, reverse=True)
-        self._marker = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+        self.folder, self._tokenizer = folder, (inner := open_tokenizer(folder))
         self.eos_id = self.id_of(named_tokens(read_settings(folder)).get("eos_token", ""))
-        self.template = cache(partial(Template, folder))  # called with: are there tools?
+        self.template = template = cache(partial(Template, folder))  # given: are there tools?
+        self._markers = cache(lambda tools: Markers(folder, inner, template(tools)))
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         """The token ids of a text, with any that the model wants round it, such as a start."""
@@ -38,7 +35,14 @@ class Tokenizer:
 
     def spell(self, token_ids: Sequence[int]) -> str:
         """The same, with the special tokens."""
-        return self._tokenizer.decode(token_ids, skip_special_tokens=False)
+        # As a batch, because only that call lets other threads run meanwhile.
+        return self._tokenizer.decode_batch([token_ids], skip_special_tokens=False)[0]
+
+    def showing(self, markers: Iterable[str], decode: Decode | None = None) -> Decode:
+        """A `decode` that keeps these markers, even if they are special tokens."""
+        decode = decode or self.decode
+        unseen = {id_: m for m in markers if (id_ := self.id_of(m)) and not decode([id_])}
+        return partial(_decode_showing, decode, unseen) if unseen else decode
 
     def decoder_after(self, earlier: Sequence[int]) -> Decode:
         """A `decode` for tokens that follow these. SentencePiece drops a text's first space."""
@@ -54,7 +58,8 @@ class Tokenizer:
 
     def pieces(self, token_ids: Sequence[int]) -> list[str]:
         """Each token's own text, markers included. Part of a character comes out as U+FFFD."""
-        return [self._tokenizer.decode([id_], skip_special_tokens=False) for id_ in token_ids]
+        known = {id_: self._tokenizer.decode([id_], False) for id_ in set(token_ids)}
+        return [known[id_] for id_ in token_ids]
 
     def id_of(self, piece: str) -> int | None:
         """The id of the one token that is written so, if there is one."""
@@ -104,40 +109,19 @@ class Tokenizer:
         chat_template_kwargs: Mapping[str, Any] | None = None,
     ) -> list[int]:
         """Only the template may write a marker such as `<|im_end|>`. In a message it is text."""
-        hidden: dict[str, str] = {}  # while the template runs, a number stands for such a marker
-        secret = str(secrets.randbits(128))
-
-        def hide(found: re.Match[str]) -> str:
-            hidden[number := f"{secret}{self._markers[found[0]]:08}"] = found[0]
-            return number
-
         chat = Chat(messages, tools, chat_template_kwargs)
-        text = self.template(bool(tools)).render(chat.variables(partial(self._marker.sub, hide)))
-        if not hidden:
-            return _encode(self._tokenizer, text)
-        literal, aliases, real_ids = self._literal
-        text = self._marker.sub(lambda found: aliases[found[0]], text)
-        text = re.sub("|".join(hidden), lambda found: hidden[found[0]], text)
-        return [real_ids.get(id_, id_) for id_ in _encode(literal, text)]
+        return self._markers(bool(tools)).encode(chat, _encode)
 
     def _decode_after(self, token: int, length: int, token_ids: Sequence[int]) -> str:
         return self.decode([token, *token_ids])[length:]
 
-    @cached_property
-    def _literal(self) -> tuple[tokenizers.Tokenizer, dict[str, str], dict[Any, int]]:
-        """A tokenizer that reads markers as text, and knows each by a secret alias instead."""
-        literal, secret = open_tokenizer(self._folder), secrets.token_hex(16)
-        literal.encode_special_tokens = True
-        aliases = {marker: f"<{secret}:{id_}>" for marker, id_ in self._markers.items()}
-        literal.add_tokens([
-            tokenizers.AddedToken(
-                aliases[t.content], lstrip=t.lstrip, rstrip=t.rstrip, normalized=t.normalized
-            )
-            for t in literal.get_added_tokens_decoder().values()
-            if t.special
-        ])  # fmt: skip
-        real_ids = {literal.token_to_id(aliases[m]): id_ for m, id_ in self._markers.items()}
-        return literal, aliases, real_ids
+
+def _decode_showing(decode: Decode, markers: Mapping[int, str], token_ids: Sequence[int]) -> str:
+    runs = groupby(token_ids, markers.__contains__)
+    return "".join(
+        "".join(map(markers.__getitem__, run)) if marked else decode(list(run))
+        for marked, run in runs
+    )
 
 
 def _encode(

@@ -2,80 +2,118 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING
 
-from kestrel.engine.intake import Intake, Prompt, PromptTooLong
-from kestrel.engine.params import SamplingParams
+from kestrel.engine.intake import Prompt, PromptTooLong
+from kestrel.engine.params import SamplingParams, model_defaults
 from kestrel.engine.request import Request, Text
 from kestrel.engine.text import TextStream
-from kestrel.model.tokenizer import Tokenizer
+from kestrel.model.template import Chat
+from kestrel.schemas.rules import json_grammar
+from kestrel.serve.calls import MARKERS, call_grammar, format_of, with_calls_in_content
 from kestrel.serve.errors import ApiError
 from kestrel.serve.job import Job
 from kestrel.serve.protocol import ChatCompletionRequest, CompletionRequest, GenerationRequest
-from kestrel.serve.tools import Calling, CallingText, with_calls_in_content
+from kestrel.serve.replies import Decoder
+from kestrel.serve.thinking import Thinking, ThinkingText, can_think
+from kestrel.serve.tools import CallingText, Openings
+
+if TYPE_CHECKING:
+    from kestrel.llm import LLM
+
+NewText = Callable[[], Text]
 
 
-def make_job(intake: Intake, tokenizer: Tokenizer, body: GenerationRequest) -> Job:
+class Admission:
     """This tokenises and compiles grammars, so it does not run on the HTTP thread."""
-    arrived, each = time.perf_counter(), body.params(intake.max_len)
-    with ApiError.blaming("logit_bias"):
-        intake.check(each[0])
-    is_chat = isinstance(body, ChatCompletionRequest)
-    requests, echoes = list[Request](), list[str]()
-    for prompt, tokens in prompt_tokens(intake, tokenizer, body):
-        new_reply = _replies(intake, tokenizer, body, prompt, tokens, each[0])
-        requests += [Request(list(tokens), p, body.cache_salt, new_reply(), arrived) for p in each]
-        if isinstance(body, CompletionRequest) and body.echo:
-            echoes += [prompt if isinstance(prompt, str) else tokenizer.decode(tokens)] * len(each)
-    return Job(requests, bool(body.stream), opening=is_chat, echoes=echoes)
 
+    def __init__(self, llm: "LLM") -> None:
+        self.intake, self.tokenizer = llm.engine.intake, llm.tokenizer
+        self.defaults = model_defaults(self.tokenizer.folder)
+        self.decode = Decoder(self.tokenizer.decode_inside, self.intake.grammars.bytes_of)
 
-def prompt_tokens(
-    intake: Intake, tokenizer: Tokenizer, body: GenerationRequest
-) -> list[tuple[Prompt, list[int]]]:
-    param = "messages" if isinstance(body, ChatCompletionRequest) else "prompt"
-    return [(prompt, _tokens(intake, prompt, param)) for prompt in prompts_of(tokenizer, body)]
+    def job(self, body: GenerationRequest) -> Job:
+        arrived, each = time.perf_counter(), body.params(self.intake.max_len, self.defaults)
+        with ApiError.blaming("logit_bias"):
+            self.intake.check(each[0])
+        with ApiError.blaming("response_format"):
+            grammar = None if (schema := each[0].json_schema) is None else json_grammar(schema)
+        requests, echoes = list[Request](), list[str]()
+        for prompt, tokens in self.prompt_tokens(body):
+            new_text = self._plain(prompt, tokens, each[0], grammar)
+            if isinstance(body, ChatCompletionRequest) and isinstance(prompt, Chat):
+                new_text = self._chatting(body, prompt, tokens, each[0], new_text)
+            requests += [
+                Request(list(tokens), p, body.cache_salt, new_text(), arrived) for p in each
+            ]
+            if isinstance(body, CompletionRequest) and body.echo:
+                text = prompt if isinstance(prompt, str) else self.tokenizer.decode(tokens)
+                echoes += [text] * len(each)
+        return Job(requests, bool(body.stream), isinstance(body, ChatCompletionRequest), echoes)
 
+    def prompt_tokens(self, body: GenerationRequest) -> list[tuple[Prompt, list[int]]]:
+        if isinstance(body, ChatCompletionRequest):
+            return [(chat := self.chat(body), self._tokens(chat, "messages"))]
+        return [(prompt, self._tokens(prompt, "prompt")) for prompt in body.prompts()]
 
-def prompts_of(tokenizer: Tokenizer, body: GenerationRequest) -> list[Prompt]:
-    if not isinstance(body, ChatCompletionRequest):
-        return body.prompts()
-    chat = body.chat()
-    with ApiError.blaming("tools" if chat.tools else "messages"):
-        return [with_calls_in_content(chat, tokenizer.template(bool(chat.tools)).source)]
+    def chat(self, body: ChatCompletionRequest) -> Chat:
+        chat = body.chat()
+        with ApiError.blaming("tools" if chat.tools else "messages"):
+            template = self.tokenizer.template(bool(chat.tools)).source
+        if (asked := body.thinking_asked()) and asked.enabled and not can_think(template):
+            message = f"This model does not think before it answers. Leave {asked.field} out."
+            raise ApiError(400, message, param=asked.field, code="unsupported_parameter")
+        return with_calls_in_content(chat, template)
 
+    def _tokens(self, prompt: Prompt, param: str) -> list[int]:
+        try:
+            return self.intake.tokens(prompt)
+        except ValueError as error:
+            code = "context_length_exceeded" if isinstance(error, PromptTooLong) else None
+            raise ApiError(400, str(error), param=param, code=code) from None
 
-def _tokens(intake: Intake, prompt: Prompt, param: str) -> list[int]:
-    try:
-        return intake.tokens(prompt)
-    except ValueError as error:
-        code = "context_length_exceeded" if isinstance(error, PromptTooLong) else None
-        raise ApiError(400, str(error), param=param, code=code) from None
+    def _plain(
+        self, prompt: Prompt, tokens: list[int], params: SamplingParams, grammar: str | None
+    ) -> NewText:
+        decode = self.intake.decoder(prompt, tokens)
+        if grammar is None:
+            return partial(self.intake.new_text, decode, params.stop or ())
+        new_text = partial(self.intake.grammars.text, decode, grammar)
+        with ApiError.blaming("response_format"):
+            new_text()
+        return new_text
 
+    def _chatting(
+        self,
+        body: ChatCompletionRequest,
+        chat: Chat,
+        tokens: list[int],
+        params: SamplingParams,
+        new_answer: NewText,
+    ) -> NewText:
+        if body.callable_functions():
+            with ApiError.blaming("tools"):
+                (new_answer := self._calling(body, chat, tokens, params))()
+        in_text = body.separate_reasoning is False
+        thinking = Thinking.after(chat, tokens, self.tokenizer, self.intake.grammars, in_text)
+        return partial(ThinkingText, thinking, new_answer)
 
-def _replies(
-    intake: Intake,
-    tokenizer: Tokenizer,
-    body: GenerationRequest,
-    prompt: Prompt,
-    tokens: list[int],
-    params: SamplingParams,
-) -> Callable[[], Text | None]:
-    """What makes the text of each of a prompt's choices."""
-    with ApiError.blaming("response_format"):
-        intake.reply(prompt, tokens, params)
-    if not isinstance(body, ChatCompletionRequest) or not (functions := body.callable_functions()):
-        return lambda: intake.reply(prompt, tokens, params)
-    calling, optional = Calling(tokenizer, functions), body.tool_choice in (None, "auto")
-    several = body.parallel_tool_calls is not False and (optional or body.tool_choice == "required")
-    grammar = calling.grammar(several, params.json_schema if optional else None)
-    stops: Any = [*calling.openings, *(params.stop or ())]
+    def _calling(
+        self, body: ChatCompletionRequest, chat: Chat, tokens: list[int], params: SamplingParams
+    ) -> NewText:
+        tokenizer, functions = self.tokenizer, body.callable_functions()
+        how, optional = format_of(tokenizer.template(True).source), body.calls_are_optional
+        schema = params.json_schema if optional else None
+        grammar = call_grammar(how, tokenizer, functions, body.may_call_several, schema)
+        openings = Openings(how, [function.name for function in functions])
+        decode_words = tokenizer.showing([how.marker], self.intake.decoder(chat, tokens))
+        decode_calls = tokenizer.showing(MARKERS.values())
 
-    def new_reply() -> CallingText:
-        with ApiError.blaming("tools"):
-            held = intake.grammars.text(tokenizer.decode, grammar)
-        free = optional and params.json_schema is None
-        words = TextStream(tokenizer.decode, stops) if free else None
-        return CallingText(held, calling.openings, words)
+        def new_text() -> CallingText:
+            held = self.intake.grammars.text(decode_calls, grammar)
+            free = optional and schema is None
+            words = TextStream(decode_words, params.stop or ()) if free else None
+            return CallingText(how, openings, held, words, or_json=schema is not None)
 
-    return new_reply
+        return new_text

@@ -2,10 +2,10 @@
 
 import asyncio
 import math
-import secrets
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import partial
 from typing import ClassVar, TypeVar
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
@@ -14,17 +14,17 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from kestrel.serve.admission import make_job
+from kestrel.serve.access import Keys
 from kestrel.serve.errors import ApiError
 from kestrel.serve.extras import Extras
 from kestrel.serve.fields import log_once
-from kestrel.serve.job import Job
+from kestrel.serve.job import Job, Update
 from kestrel.serve.loop import CLOSING, EngineLoop
 from kestrel.serve.protocol import Body, ChatCompletionRequest, CompletionRequest, GenerationRequest
 from kestrel.serve.records import VISIT
-from kestrel.serve.replies import ChatReply, TextReply
+from kestrel.serve.replies import ChatReply, Decoder, TextReply
+from kestrel.serve.workers import CALLER, LIGHT_BYTES, LIGHT_SCORES, LongResponse, Workers
 
-QUICK_BYTES = 16_384  # a longer body is checked on another thread, so that streams go on meanwhile
 Kind = TypeVar("Kind", bound=Body)
 
 
@@ -36,13 +36,14 @@ class Api:
 
     loop: EngineLoop
     name: str  # of the model, as clients must give it
-    api_key: str | None
+    keys: Keys
     max_body_bytes: int
     started: int = field(default_factory=lambda: int(time.time()))
     watchers: set[asyncio.Task[None]] = field(default_factory=set)  # asyncio holds tasks weakly
     client_timeout: float = 60
     ignore_fields: Collection[str] = ()
     logged: set[str] = field(default_factory=set)  # the ignored fields that have been met
+    workers: Workers = field(default_factory=Workers)
 
     def app(self) -> FastAPI:
         """A FastAPI application with every route."""
@@ -62,12 +63,12 @@ class Api:
 
     async def chat(self, http: Request) -> Response:
         """The route /v1/chat/completions."""
-        return await self.answer(
-            http, await self.read(http, ChatCompletionRequest), self.chat_reply
-        )
+        body = await self.read(http, ChatCompletionRequest)
+        return await self.answer(http, self.as_tenant(http, body), self.chat_reply)
 
     async def complete(self, http: Request) -> Response:
-        return await self.answer(http, await self.read(http, CompletionRequest), TextReply)
+        body = await self.read(http, CompletionRequest)
+        return await self.answer(http, self.as_tenant(http, body), TextReply)
 
     async def models(self) -> Response:
         return JSONResponse({"object": "list", "data": [self.card()]})
@@ -96,14 +97,23 @@ class Api:
         self.watch(http, job)
         updates = job.updates()
         if not body.stream:
-            return JSONResponse(reply.whole([update async for update in updates]))
+            return await self.whole(reply, [update async for update in updates])
         first = await anext(updates)  # until there is a token, a failure can still be a 500
         headers = {"Cache-Control": "no-cache"}
         return StreamingResponse(reply.events(first, updates), 200, headers, "text/event-stream")
 
-    def decode(self, token_ids: Sequence[int]) -> str:
-        """The text of some token ids, as it reads in the middle of a reply."""
-        return self.loop.llm.tokenizer.decode_inside(token_ids)
+    async def whole(self, reply: TextReply, updates: list[Update]) -> Response:
+        """A reply in one piece. With log-probabilities, writing it can take seconds."""
+        heavy = sum(len(update.logprobs or ()) for update in updates) > LIGHT_SCORES
+        return await self.workers.run(lambda: LongResponse(reply.whole(updates)), heavy)
+
+    @property
+    def decode(self) -> Decoder:
+        return self.loop.admission.decode
+
+    def as_tenant(self, http: Request, body: GenerationRequest) -> GenerationRequest:
+        body.cache_salt = self.keys.salt(http.headers, body.cache_salt)
+        return body
 
     def watch(self, http: Request, job: Job) -> None:
         """Cancel the job if its client hangs up."""
@@ -112,10 +122,9 @@ class Api:
 
     async def new_job(self, body: GenerationRequest) -> Job:
         """Turn a request's prompts into tokens, and make a job of them."""
-        prompts = len(body.prompts()) if isinstance(body, CompletionRequest) else 1
-        self.loop.require_room(prompts * (body.n or 1))  # before the cost of tokenising
-        intake, tokenizer = self.loop.engine.intake, self.loop.llm.tokenizer
-        job = await asyncio.to_thread(make_job, intake, tokenizer, body)
+        self.loop.require_room(body.replies)  # before the cost of tokenising
+        heavy = body.has_grammar or body.size > LIGHT_BYTES
+        job = await self.workers.run(partial(self.loop.admission.job, body), heavy)
         if visit := VISIT.get():
             visit.requests, visit.choices = job.requests, body.n or 1
         return job
@@ -127,10 +136,9 @@ class Api:
                 body = await self.body(http)
         except TimeoutError:
             raise ApiError(408, f"The body took over {self.client_timeout:g} s to come.") from None
-        if len(body) < QUICK_BYTES:
-            fields = kind.read(body, self.ignore_fields)
-        else:
-            fields = await asyncio.to_thread(kind.read, body, self.ignore_fields)
+        CALLER.set(http)
+        read = partial(kind.read, body, self.ignore_fields)
+        fields = read() if len(body) <= LIGHT_BYTES else await self.workers.run(read, heavy=True)
         log_once(fields.ignored, self.logged)
         return fields
 
@@ -150,13 +158,7 @@ class Api:
         return bytes(body)
 
     async def require_key(self, http: Request) -> None:
-        scheme, _, key = http.headers.get("authorization", "").partition(" ")
-        if self.api_key and not (
-            scheme.lower() == "bearer"
-            and secrets.compare_digest(key.strip().encode(), self.api_key.encode())
-        ):
-            message = "Send this server's API key, in the header Authorization: Bearer KEY."
-            raise ApiError(401, message, code="invalid_api_key")
+        self.keys.require(http.headers)
 
     def require_model(self, name: str | None) -> None:
         """Refuse, with a 404, a request that names another model."""
@@ -170,7 +172,7 @@ class Api:
 
     async def refuse(self, http: Request, error: Exception) -> Response:
         headers: dict[str, str] = {}
-        if isinstance(error, ClientDisconnect):  # in the middle of its body; nobody will read this
+        if isinstance(error, ClientDisconnect):  # nobody will read this
             return Response(status_code=400)
         if isinstance(error, HTTPException):
             headers |= error.headers or {}

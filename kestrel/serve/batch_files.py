@@ -1,109 +1,74 @@
-"""Read OpenAI's batch files, and write its results so that a job can go on after a kill (day 30).
+"""Read the rows of a batch file (day 30).
 
-The output is the only record of what is done. A result's id holds its request's line number and a
-hash of that line, so it does not depend on `custom_id` being there, or being unique.
+A row's id holds its line number and a hash of that line, so it does not depend on `custom_id`
+being there, or being unique.
 """
 
-import fcntl
 import hashlib
-import json
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
-LONGEST_LINE = 1 << 24  # characters
-OURS = b'{"id":"batch_req_v1_'  # how every line of the output starts
+from pydantic_core import from_json
+
+from kestrel.base.jsonl import Entry, read_entries
+from kestrel.serve.providers import body_of, id_of, is_row
+
+ID_PREFIX = "batch_req_v1_"
+CHAT, TEXT = "/v1/chat/completions", "/v1/completions"
 
 
 @dataclass(frozen=True)
-class Row:
-    number: int
-    text: str
-
+class Row(Entry):
     @property
     def id(self) -> str:
         digest = hashlib.sha256(self.text.encode(errors="surrogateescape")).hexdigest()
-        return f"batch_req_v1_{self.number}_{digest[:12]}"
+        return f"{ID_PREFIX}{self.number}_{digest[:12]}"
 
-    @cached_property
-    def fields(self) -> dict[str, Any]:
-        """Raises a ValueError that says what is wrong with the line."""
-        try:
-            value = json.loads(self.text.encode())
-        except UnicodeError:
-            raise ValueError("It is not UTF-8 text. Save the file as UTF-8.") from None
-        except (ValueError, RecursionError) as error:
-            raise ValueError(f"It is not JSON ({error}). Put each request on one line.") from None
-        if not isinstance(value, dict) or not isinstance(value.get("custom_id"), str):
-            raise ValueError('It needs a "custom_id", which is a string, a "url" and a "body".')
-        return value
+    @property
+    def place(self) -> str:
+        return f"{self.unit.capitalize()} {self.number}"
+
+    @property
+    def custom_id(self) -> str | None:
+        """A line that cannot be read may still begin with one."""
+        with suppress(ValueError):
+            fields = (
+                self.value
+                if self.is_json
+                else from_json(self.text[:4096].encode(), allow_partial=True)
+            )
+            return id_of(fields) if isinstance(fields, dict) else None
+        return None
+
+    def request(self) -> tuple[str, dict[str, Any]]:
+        """Its route and its body. Raises a ValueError that says what is wrong with the line."""
+        if not is_row(row := self.value) or ("body" in row and self.custom_id is None):
+            raise ValueError('it needs a "custom_id", and a "body" that is an object.')
+        body = body_of(row)
+        url = row.get("url") or (TEXT if "prompt" in body else CHAT)
+        url = f"/v1/{str(url).strip('/').removeprefix('v1/')}"  # Azure's have no /v1
+        if url not in (CHAT, TEXT) or str(row.get("method") or "POST").upper() != "POST":
+            raise ValueError(f"a request is a POST to {CHAT} or {TEXT}.")
+        return url, body
 
 
 def read_rows(path: Path) -> Iterator[Row]:
-    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-        for number, line in enumerate(iter(partial(file.readline, LONGEST_LINE + 1), ""), 1):
-            if len(line) > LONGEST_LINE:
-                raise ValueError(f"{path}, line {number}: it has over {LONGEST_LINE:,} characters.")
-            if text := line.strip():
-                yield Row(number, text)
+    return (Row(entry.number, entry.text, entry.unit) for entry in read_entries(path, is_row))
 
 
-def count_requests(path: Path) -> int:
+def row_ids(path: Path) -> set[str]:
     """A file in which no line is a request is the wrong file, not a batch of mistakes."""
-    count, fault = 0, f"{path} is empty. It needs one request on each line."
-    for count, row in enumerate(read_rows(path), 1):
+    ids, fault = set[str](), f"{path} has no request."
+    for row in read_rows(path):
         try:
-            if fault and row.fields:
+            if fault and (row.custom_id is not None or row.request()):
                 fault = ""
         except ValueError as error:
-            fault = f"{path} has no request. Line {row.number}: {error}" if count == 1 else fault
+            fault += "" if ids else f" {row.place}: {error}"
+        ids.add(row.id)
     if fault:
         raise ValueError(fault)
-    return count
-
-
-class Results:
-    def __init__(self, file: BinaryIO) -> None:
-        self.file, self.done, self.failed = file, set[str](), 0
-
-    def add(self, result: dict[str, Any]) -> None:
-        self.file.write(f"{json.dumps(result, separators=(',', ':'))}\n".encode())
-        self.file.flush()
-        self.note(result)
-
-    def note(self, result: dict[str, Any]) -> None:
-        self.done.add(result["id"])
-        self.failed += result["error"] is not None
-
-
-@contextmanager
-def open_results(path: Path, requests: Path) -> Iterator[Results]:
-    """Nothing is changed until all that the file holds is known to be from these requests."""
-    with path.open("a+b") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ValueError(f"Another kestrel batch is writing {path}.") from None
-        results, whole = Results(file), file.seek(0)
-        for line in file:
-            try:
-                if not line.startswith(OURS[: len(line)]):
-                    raise ValueError
-                if line.endswith(b"\n"):  # otherwise a kill has cut it short
-                    results.note(json.loads(line))
-                    whole += len(line)
-            except (ValueError, KeyError):
-                said = f"{path} holds something else than this command's results. Name a new file."
-                raise ValueError(said) from None
-        if strays := results.done.difference(row.id for row in read_rows(requests)):
-            first = min(int(re.findall(r"\d+", stray)[1]) for stray in strays)
-            raise ValueError(
-                f"{path} has a result for line {first}, which is not the same in {requests} now. "
-                "Name a new file, or delete that result."
-            )
-        file.truncate(whole)
-        yield results
+    return ids

@@ -1,6 +1,5 @@
 """vLLM's routes beside OpenAI's: tokenising, what its router asks, and clearing (day 30)."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,10 +8,17 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import Field
 
-from kestrel.serve.admission import prompt_tokens, prompts_of
 from kestrel.serve.chat_fields import Message, Tool
 from kestrel.serve.errors import ApiError
-from kestrel.serve.protocol import Body, ChatCompletionRequest, CompletionRequest, Salt
+from kestrel.serve.fields import Items
+from kestrel.serve.protocol import (
+    Body,
+    ChatCompletionRequest,
+    CompletionRequest,
+    GenerationRequest,
+    Salt,
+)
+from kestrel.serve.workers import LIGHT_BYTES, LongResponse
 
 if TYPE_CHECKING:
     from kestrel.serve.app import Api
@@ -21,16 +27,18 @@ if TYPE_CHECKING:
 class TokenizeRequest(Body):
     model: str | None = None
     prompt: str | None = None
-    messages: Annotated[list[Message], Field(min_length=1, fail_fast=True)] | None = None
-    tools: list[Tool] | None = None
+    messages: Annotated[Items[Message], Field(min_length=1)] | None = None
+    tools: Items[Tool] | None = None
     chat_template_kwargs: dict[str, Any] | None = None
+    add_generation_prompt: bool | None = None
+    continue_final_message: bool | None = None
     add_special_tokens: bool | None = None
     return_token_strs: bool | None = None
 
 
 class DetokenizeRequest(Body):
     model: str | None = None
-    tokens: Annotated[list[Annotated[int, Field(ge=0)]], Field(fail_fast=True)]
+    tokens: Items[Annotated[int, Field(ge=0)]]
 
 
 class ResetRequest(Body):
@@ -61,53 +69,65 @@ class Extras:
             raise ApiError(400, "Send either prompt or messages.", param="prompt")
         if body.messages and body.add_special_tokens:
             raise ApiError(400, "A chat's template adds them.", param="add_special_tokens")
-        tokens = await asyncio.to_thread(self._encode, body)
-        found = {"count": len(tokens), "max_model_len": self.api.loop.engine.max_len}
-        pieces = self.api.loop.llm.tokenizer.pieces(tokens) if body.return_token_strs else None
-        return JSONResponse(found | {"tokens": tokens, "token_strs": pieces})
+        return await self._respond(body, partial(self._tokenized, body))
 
     async def detokenize(self, http: Request) -> Response:
-        body, llm = await self.api.read(http, DetokenizeRequest), self.api.loop.llm
+        body = await self.api.read(http, DetokenizeRequest)
         self.api.require_model(body.model)
-        if max(body.tokens, default=0) >= (size := llm.engine.intake.vocab_size):
-            raise ApiError(400, f"The last token id is {size - 1}.", param="tokens")
-        return JSONResponse({"prompt": await asyncio.to_thread(llm.tokenizer.spell, body.tokens)})
+        return await self._respond(body, partial(self._detokenized, body))
 
     async def render_chat(self, http: Request) -> Response:
         """The token ids that the same body would be run on. A router chooses by them."""
-        return JSONResponse((await self._render(http, ChatCompletionRequest))[0])
+        body = await self.api.read(http, ChatCompletionRequest)
+        return await self._respond(body, lambda: self._rendered(body)[0])
 
     async def render_text(self, http: Request) -> Response:
-        return JSONResponse(await self._render(http, CompletionRequest))
+        body = await self.api.read(http, CompletionRequest)
+        self.api.loop.require_few_enough(body.replies)
+        return await self._respond(body, partial(self._rendered, body))
 
     async def reset(self, http: Request) -> Response:
-        if "origin" in http.headers:  # a post with no body is one that any web page may send
-            raise ApiError(403, "A web page may not clear the cache.")
+        """A client clears only what its own requests could hit."""
         if "cache_salt" in http.query_params:
             raise ApiError(400, "Send cache_salt in a JSON body.", param="cache_salt")
         size = http.headers.get("transfer-encoding") or int(http.headers.get("content-length", 0))
-        salt = (await self.api.read(http, ResetRequest)).cache_salt if size else None
-        loop = self.api.loop
+        sent = (await self.api.read(http, ResetRequest)).cache_salt if size else None
+        loop, salt = self.api.loop, self.api.keys.salt(http.headers, sent)
         try:
-            await loop.between_steps(partial(loop.llm.reset_prefix_cache, cache_salt=salt))
+            await loop.between_steps(
+                partial(loop.llm.reset_prefix_cache, cache_salt=salt, unsalted=salt is None)
+            )
         except OSError as error:
             raise ApiError(503, f"Memory is cleared, but not every tier below. {error}") from None
         return JSONResponse({"success": True})
 
-    async def _render(self, http: Request, kind: Any) -> list[dict[str, Any]]:
-        body, llm = await self.api.read(http, kind), self.api.loop.llm
-        self.api.require_model(body.model)
-        each = await asyncio.to_thread(prompt_tokens, llm.engine.intake, llm.tokenizer, body)
-        about = {"model": self.api.name, "cache_salt": body.cache_salt}
-        return [about | {"token_ids": tokens} for _, tokens in each]
+    async def _respond(self, body: Body, content: Callable[[], object]) -> Response:
+        return await self.api.workers.run(lambda: LongResponse(content()), body.size > LIGHT_BYTES)
 
-    def _encode(self, body: TokenizeRequest) -> list[int]:
-        llm = self.api.loop.llm
+    def _rendered(self, body: GenerationRequest) -> list[dict[str, Any]]:
+        self.api.require_model(body.model)
+        about = {"model": self.api.name, "cache_salt": body.cache_salt}
+        return [
+            about | {"token_ids": ids} for _, ids in self.api.loop.admission.prompt_tokens(body)
+        ]
+
+    def _tokenized(self, body: TokenizeRequest) -> dict[str, Any]:
+        loop, tokenizer = self.api.loop, self.api.loop.llm.tokenizer
         with ApiError.blaming("messages" if body.messages else "prompt"):
             if body.prompt is not None:
-                return llm.tokenizer.encode(body.prompt, body.add_special_tokens is not False)
-            fields = {
-                name: getattr(body, name) for name in ("messages", "tools", "chat_template_kwargs")
-            }
-            [chat] = prompts_of(llm.tokenizer, ChatCompletionRequest.model_construct(**fields))
-            return llm.tokenizer.encode_chat(**vars(chat))
+                tokens = tokenizer.encode(body.prompt, body.add_special_tokens is not False)
+            else:
+                shared = TokenizeRequest.model_fields.keys() & ChatCompletionRequest.model_fields
+                chat = ChatCompletionRequest.model_construct(
+                    **{k: getattr(body, k) for k in shared}
+                )
+                tokens = tokenizer.encode_chat(**vars(loop.admission.chat(chat)))
+        pieces = tokenizer.pieces(tokens) if body.return_token_strs else None
+        found = {"count": len(tokens), "max_model_len": loop.engine.max_len}
+        return found | {"tokens": tokens, "token_strs": pieces}
+
+    def _detokenized(self, body: DetokenizeRequest) -> dict[str, Any]:
+        llm = self.api.loop.llm
+        if max(body.tokens, default=0) >= (size := llm.engine.intake.vocab_size):
+            raise ApiError(400, f"The last token id is {size - 1}.", param="tokens")
+        return {"prompt": llm.tokenizer.spell(body.tokens)}

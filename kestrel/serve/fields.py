@@ -4,14 +4,17 @@ import difflib
 import json
 import logging
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from kestrel.base.rounding import is_whole
 from kestrel.serve.errors import ApiError
 
 log = logging.getLogger("kestrel")
+T = TypeVar("T")
 MOST_LOGGED = 256  # names, since a client can make up new ones without end
+MOST_UNKNOWN = 256  # different fields in one request. Each is compared with all the known ones
 
 # Options that could change an answer, each with the values at which it asks for nothing.
 NEUTRAL: dict[str, list[Any]] = {
@@ -19,19 +22,24 @@ NEUTRAL: dict[str, list[Any]] = {
     "top_logprobs": [0], "best_of": [1], "echo": [False], "suffix": [""], "modalities": [["text"]],
     "tools": [[]], "functions": [[]], "tool_choice": ["none", "auto"], "tool_calls": [[]],
     "function_call": ["none", "auto"], "audio": [None], "parallel_tool_calls": [True, False],
+    "verbosity": ["medium"],
     # vLLM's and SGLang's
     "use_beam_search": [False], "length_penalty": [1], "early_stopping": [False], "min_tokens": [0],
     "stop_token_ids": [[]], "bad_words": [[]], "include_stop_str_in_output": [False],
     "skip_special_tokens": [True], "spaces_between_special_tokens": [True], "documents": [[]],
-    "add_generation_prompt": [True], "continue_final_message": [False], "no_stop_trim": [False],
+    "no_stop_trim": [False], "allowed_token_ids": [[]], "logprob_token_ids": [[]],
     "return_token_ids": [False], "return_tokens_as_token_ids": [False], "extra_body": [{}],
-    "separate_reasoning": [True, False], "include_reasoning": [True],
-    "return_hidden_states": [False],
+    "return_hidden_states": [False], "add_generation_prompt": [True],
+    "continue_final_message": [False], "separate_reasoning": [True, False],
+    "include_reasoning": [True], "reasoning_effort": ["none"],
     # llama.cpp's, Ollama's and others'
     "typical_p": [1], "tfs_z": [1], "top_a": [0], "repeat_penalty": [1], "mirostat": [0],
     "dry_multiplier": [0], "xtc_probability": [0], "dynatemp_range": [0], "n_probs": [0],
     "grammar": [""], "lora": [[]], "options": [{}], "images": [[]], "transforms": [[]],
-    "prefix": [False], "partial": [False], "safe_prompt": [False],
+    "prefix": [False], "partial": [False], "safe_prompt": [False], "top_n_sigma": [-1, 0],
+    "reasoning_format": ["auto", "deepseek", "parsed"], "n_predict": [-1], "num_predict": [-1],
+    "plugins": [[]], "models": [[]], "enable_search": [False], "truncation": ["disabled"],
+    "post_sampling_probs": [False],
 }  # fmt: skip
 # Labels, hints about speed or billing, and settings of an option above. None changes an answer.
 HARMLESS = {
@@ -51,7 +59,19 @@ HARMLESS = {
     *("dry_base", "dry_allowed_length", "dry_penalty_last_n", "dry_sequence_breakers"),
     *("provider", "route", "usage", "session_id", "chat_id", "conversation_id", "user_id"),
     *("trace", "trace_id", "tags", "litellm_call_id", "litellm_trace_id", "litellm_session_id"),
+    *("min_keep", "tool_stream", "reasoning_text", "reasoning_opaque", "reasoning_details"),
 }
+
+
+def _whole(value: object) -> object:
+    """JSON has one kind of number, and a spreadsheet or pandas writes 1 as 1.0."""
+    return int(value) if isinstance(value, float) and is_whole(value) else value
+
+
+Whole = Annotated[int, BeforeValidator(_whole)]
+Items = Annotated[
+    list[T], Field(fail_fast=True)
+]  # or else a million bad items make a million errors
 
 
 class Fields(BaseModel):
@@ -61,15 +81,22 @@ class Fields(BaseModel):
 
     def vet(self, path: str = "", ignore: Collection[str] = ()) -> list[str]:
         """Raise for a field that could change the answer, at any depth. Return the ignored ones."""
-        ignored = []
-        for name, value in (self.model_extra or {}).items():
-            if value is not None:
+        met: dict[tuple[type, str], str] = {}
+        for place, fields in self._with_parts(path):
+            for name, value in (fields.model_extra or {}).items():
+                if value is None or ((type(fields), name) in met and name not in NEUTRAL):
+                    continue
                 if name not in ignore:
-                    self._refuse_if_it_matters(path, name, value)
-                ignored.append(name)
+                    fields._refuse_if_it_matters(place, name, value)
+                met[type(fields), name] = name
+                if len(met) > MOST_UNKNOWN:
+                    raise ApiError(400, f"The limit is {MOST_UNKNOWN} different unknown fields.")
+        return list(met.values())
+
+    def _with_parts(self, path: str) -> Iterator[tuple[str, "Fields"]]:
+        yield path, self
         for place, inner in self.parts():
-            ignored += inner.vet(f"{path}{place}.", ignore)
-        return ignored
+            yield from inner._with_parts(f"{path}{place}.")
 
     def parts(self) -> Iterator[tuple[str, "Fields"]]:
         """The objects inside this one, and where each is."""

@@ -9,6 +9,7 @@ from kestrel.engine.request import Request, Result, Top
 from kestrel.serve.errors import ApiError
 
 MOST_UNREAD = 256  # updates. Past this, news waits, and then comes several tokens at a time.
+MOST_SCORED = 64  # tokens in one event of a stream, which the HTTP thread writes without a pause
 
 
 class Call(NamedTuple):
@@ -31,6 +32,24 @@ class Update:
     result: Result | None  # on the last one
     top_logprobs: Sequence[Top | None] | None = None
     calls: Sequence[Call] = ()  # on the last one
+    reasoning: str = ""  # what the model has thought meanwhile
+
+    def pieces(self, size: int) -> Iterator["Update"]:
+        """The same news, with the scores of only a few tokens in each update."""
+        if self.logprobs is None or len(self.token_ids) <= size:
+            yield self
+            return
+        for start in range(0, len(self.token_ids), size):
+            part = slice(start, start + size)
+            top = self.top_logprobs and self.top_logprobs[part]
+            piece = replace(
+                self, token_ids=self.token_ids[part], logprobs=self.logprobs[part], top_logprobs=top
+            )
+            if start:
+                piece = replace(piece, first=False, text="", reasoning="")
+            yield (
+                piece if part.stop >= len(self.token_ids) else replace(piece, result=None, calls=())
+            )
 
 
 class Job:
@@ -48,7 +67,7 @@ class Job:
         self.echoes = echoes  # each choice's prompt, if the client wants that back
         self.cancelled = False  # set by the HTTP thread; the engine's looks at it every step
         self.mailbox: asyncio.Queue[Update | ApiError] = asyncio.Queue()
-        self.open = dict.fromkeys(range(len(requests)), (0, 0))  # tokens and characters sent
+        self.open = dict.fromkeys(range(len(requests)), (0, 0, 0))  # how much has been sent
 
     @property
     def over(self) -> bool:
@@ -58,12 +77,13 @@ class Job:
     def news(self) -> Iterator[Update]:
         """On the engine's thread. Unless the client is reading a stream, only an ending is news."""
         reading = self.stream and self.mailbox.qsize() < MOST_UNREAD
-        for index, (tokens, characters) in list(self.open.items()):
+        for index, (tokens, characters, thought) in list(self.open.items()):
             request = self.requests[index]
             generated = len(request.tokens) - request.prompt_tokens
             if request.finish_reason is None and not (reading and generated > tokens):
                 continue
-            self.open[index] = generated, len(request.text)
+            text, reasoning = request.text, getattr(request.reply, "reasoning", "")
+            self.open[index] = generated, len(text), len(reasoning)
             if request.finish_reason:
                 del self.open[index]
             if tokens == 0 and self.opening:
@@ -71,12 +91,13 @@ class Job:
             update = Update(
                 index=index,
                 first=tokens == 0 and not self.opening,
-                text=request.text[characters:],
+                text=text[characters:],
                 token_ids=request.tokens[request.prompt_tokens + tokens :],
                 logprobs=request.logprobs[tokens:] if request.params.logprobs else None,
                 result=request.result,
                 top_logprobs=request.top_logprobs[tokens:generated] or None,
                 calls=getattr(request.reply, "calls", ()),
+                reasoning=reasoning[thought:],
             )
             yield self._after_the_prompt(update) if update.first and self.echoes else update
 
@@ -87,7 +108,10 @@ class Job:
             if isinstance(update := await self.mailbox.get(), ApiError):
                 raise update
             unfinished -= update.result is not None
-            yield update
+            for piece in update.pieces(MOST_SCORED) if self.stream else [update]:
+                yield piece
+                if piece is not update:
+                    await asyncio.sleep(0)
 
     def _after_the_prompt(self, update: Update) -> Update:
         request = self.requests[update.index]

@@ -17,6 +17,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from kestrel.engine.params import SamplingParams
+from kestrel.schemas.limits import SchemaError
+from kestrel.serve.admission import Admission
 from kestrel.serve.errors import ApiError
 from kestrel.serve.fairness import take_turns
 from kestrel.serve.job import Job, Update
@@ -40,7 +42,7 @@ class EngineLoop:
 
     def __init__(self, llm: "LLM", max_queue: int) -> None:
         self.llm, self.engine, self.max_queue = llm, llm.engine, max_queue
-        self.metrics = Metrics(llm.stats())
+        self.admission, self.metrics = Admission(llm), Metrics(llm.stats())
         self.healthy = True  # whether the latest step worked, for at least one request
         self._failed_at = -math.inf
         self.deadline = math.inf  # finite once the server has been told to stop
@@ -50,14 +52,17 @@ class EngineLoop:
         self._inbox_lock = threading.Lock()  # over entry to the inbox
         self._counted: list[Job] = []  # by the HTTP thread: in the inbox, the engine, or unread
 
-    # These three run on the HTTP thread.
+    # These run on the HTTP thread.
+
+    def require_few_enough(self, choices: int) -> None:
+        if choices > self.max_queue:  # not a 429, since trying again would never help
+            message = f"That asks for {choices:,} replies. The limit is {self.max_queue:,} at once."
+            raise ApiError(400, message)
 
     def require_room(self, choices: int) -> None:
         if self.deadline < math.inf:
             raise ApiError(503, CLOSING)
-        if choices > self.max_queue:  # not a 429, since trying again would never help
-            message = f"That asks for {choices:,} replies. The limit is {self.max_queue:,} at once."
-            raise ApiError(400, message)
+        self.require_few_enough(choices)
         self._counted = [job for job in self._counted if not job.over]
         if sum(len(job.requests) for job in self._counted) + choices > self.max_queue:
             message = f"The queue is full (its limit is {self.max_queue:,}). Try again shortly."
@@ -122,8 +127,8 @@ class EngineLoop:
 
     def close(self) -> None:
         """The web framework remembers its routes for good, and through them this loop."""
-        vars(self).pop("llm", None)
-        vars(self).pop("engine", None)
+        for name in ("llm", "engine", "admission"):
+            vars(self).pop(name, None)
         self._counted = []
 
     def _run_errands(self) -> None:
@@ -150,8 +155,10 @@ class EngineLoop:
         """If one of a job's choices has failed, the job has. No other job is affected."""
         if (error := next((r.error for r in job.requests if r.error), None)) is None:
             return job.news()
-        log.error("A request failed. The others go on.", exc_info=error)
         self.engine.abort(*job.requests)
+        if isinstance(error, SchemaError):  # a dead end that only writing the reply could find
+            return [ApiError(400, str(error))]
+        log.error("A request failed. The others go on.", exc_info=error)
         if not self.engine.has_unfinished_requests():  # so nothing shows that the fault was its own
             self._try_alone()
         return [ApiError(500, f"The request failed with {type(error).__name__}.")]

@@ -1,17 +1,19 @@
 """Give each request an id, log a line for it, and on request keep its prompts (day 30)."""
 
+import asyncio
 import errno
 import json
 import logging
 import os
 import secrets
+import threading
 import time
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
+from kestrel.base.private import private
 from kestrel.cache.fingerprint import fingerprints, root
 from kestrel.engine.request import Request
 
@@ -62,6 +64,7 @@ class PromptLog:
 
     def __init__(self, path: str | os.PathLike[str], block_size: int) -> None:
         self.path, self.block_size, self._warned = os.path.expanduser(path), block_size, False
+        self._lock = threading.Lock()
         try:
             self._append("")
         except OSError as error:
@@ -92,7 +95,7 @@ class PromptLog:
 
     def _append(self, text: str) -> None:
         """Opened each time, so that the file may be moved away while the server runs."""
-        with open(self.path, "ab", 0, opener=partial(os.open, mode=0o600)) as file:
+        with self._lock, open(self.path, "ab", 0, opener=private) as file:
             if (written := file.write(content := text.encode())) < len(content):
                 file.truncate(file.tell() - written)  # half a line would spoil the next one too
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -122,6 +125,6 @@ def recorded(app: Asgi, prompts: PromptLog | None) -> Asgi:
                 seconds = time.perf_counter() - start
                 log.log(level, "%s %s %s %d %.3fs%s", *what, seconds, visit.summary())
             if prompts and visit.requests:
-                prompts.add(visit)
+                await asyncio.to_thread(prompts.add, visit)
 
     return serve

@@ -6,6 +6,7 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from kestrel.serve.job import Update
 from kestrel.serve.records import reply_id
 
 if TYPE_CHECKING:
-    from kestrel.serve.protocol import GenerationRequest
+    from kestrel.serve.protocol import ChatCompletionRequest, GenerationRequest
 
 Json = dict[str, Any]
 
@@ -26,14 +27,23 @@ def event(data: Json) -> str:
     return f"data: {json.dumps(data, separators=(',', ':'))}\n\n"
 
 
+@dataclass(frozen=True)
+class Decoder:
+    """Gives the text of some token ids, as it reads in the middle of a reply."""
+
+    decode: Callable[[Sequence[int]], str]
+    bytes_of: Callable[[int], bytes]
+
+    def __call__(self, token_ids: Sequence[int]) -> str:
+        return self.decode(token_ids)
+
+
 class TextReply:
     """The reply of /v1/completions."""
 
     prefix, whole_object, chunk_object = "cmpl", "text_completion", "text_completion"
 
-    def __init__(
-        self, body: GenerationRequest, model: str, decode: Callable[[Sequence[int]], str]
-    ) -> None:
+    def __init__(self, body: GenerationRequest, model: str, decode: Decoder) -> None:
         self.body, self.decode = body, decode
         self.piece = cache(lambda token: decode([token]))
         self.streams: dict[int, TextStream] = defaultdict(partial(TextStream, decode, ()))
@@ -74,7 +84,9 @@ class TextReply:
         completion = sum(len(result.token_ids) for result in results.values())
         details: Json = {"cached_tokens": sum(result.cached_tokens for result in firsts)}
         if self.body.explain_cache:  # only on request: a strict client refuses an unknown field
-            details["reuse"] = [result.reuse.plain() for result in firsts]
+            # With no salt, the earlier prompt may be anybody's, and the place would spell it out.
+            hidden = {} if self.body.cache_salt else {"differs_at": None}
+            details["reuse"] = [result.reuse._replace(**hidden).plain() for result in firsts]
         return {
             "prompt_tokens": prompt,
             "completion_tokens": completion,
@@ -95,12 +107,9 @@ class TextReply:
         """The field of a choice that holds its text."""
         return {"text": update.text}
 
-    def logprobs(self, tokens: list[str], values: Sequence[float | None]) -> Json:
-        return {"tokens": tokens, "token_logprobs": values}
-
     def scores(self, update: Update) -> Json:
         """The tokens' log-probabilities, their rivals', and where each token starts in the text."""
-        tokens, values = list(map(self.piece, update.token_ids)), update.logprobs or []
+        tokens, values = list(map(self._name, update.token_ids)), update.logprobs or []
         offsets, stream = [], self.streams[update.index]
         for token in update.token_ids:
             offsets.append(len(stream.text))
@@ -109,19 +118,31 @@ class TextReply:
         if update.top_logprobs:
             places = zip(update.top_logprobs, update.token_ids, values, strict=True)
             listed = [top and self._by_text(top | {token: value}) for top, token, value in places]
-        return self.logprobs(tokens, values) | {"top_logprobs": listed, "text_offset": offsets}
+        return {
+            "tokens": tokens,
+            "token_logprobs": values,
+            "top_logprobs": listed,
+            "text_offset": offsets,
+        }
 
     def _by_text(self, top: dict[int, Any]) -> Json:
-        """Parts of characters all have the same text, and so do markers. The likeliest stands."""
+        """Markers all have the same text: none. The likeliest stands."""
         named: Json = {}
         for token, value in top.items():
-            named.setdefault(self.piece(token), value)
+            named.setdefault(self._name(token), value)
         return named
+
+    def _name(self, token: int) -> str:
+        """Part of a character has no text, so it is named by its bytes, as OpenAI does it."""
+        if UNFINISHED not in (text := self.piece(token)):
+            return text
+        return "bytes:" + repr(self.decode.bytes_of(token))[2:-1]
 
 
 class ChatReply(TextReply):
     """The reply of /v1/chat/completions."""
 
+    body: ChatCompletionRequest
     prefix, whole_object, chunk_object = "chatcmpl", "chat.completion", "chat.completion.chunk"
 
     def words(self, update: Update) -> Json:
@@ -131,8 +152,10 @@ class ChatReply(TextReply):
     def choice(self, update: Update) -> Json:
         """A reply's calls of tools come whole, with its last update."""
         choice = super().choice(update)
+        said = choice["delta" if self.body.stream else "message"]
+        if update.reasoning and not self.body.hides_reasoning:
+            said["reasoning_content"] = update.reasoning
         if update.calls:
-            said = choice["delta" if self.body.stream else "message"]
             said["tool_calls"] = [
                 {"id": id_, "type": "function", "function": {"name": name, "arguments": arguments}}
                 | ({"index": index} if self.body.stream else {})
@@ -144,22 +167,16 @@ class ChatReply(TextReply):
                 choice["finish_reason"] = "tool_calls"
         return choice
 
-    def logprobs(self, tokens: list[str], values: Sequence[float | None]) -> Json:
-        pairs = zip(tokens, values, strict=True)
-        return {
-            "content": [_scored(*pair) | {"top_logprobs": []} for pair in pairs],
-            "refusal": None,
-        }
-
     def scores(self, update: Update) -> Json:
-        scores = self.logprobs(list(map(self.piece, update.token_ids)), update.logprobs or [])
-        for item, top in zip(scores["content"], update.top_logprobs or (), strict=False):
-            item["top_logprobs"] = [
-                _scored(self.piece(t), value) for t, value in (top or {}).items()
-            ]
-        return scores
+        tops = update.top_logprobs or [None] * len(update.token_ids)
+        content = [
+            self._scored(token, value)
+            | {"top_logprobs": [self._scored(*rival) for rival in (top or {}).items()]}
+            for token, value, top in zip(update.token_ids, update.logprobs or (), tops, strict=True)
+        ]
+        return {"content": content, "refusal": None}
 
-
-def _scored(token: str, logprob: float | None) -> Json:
-    whole = UNFINISHED not in token
-    return {"token": token, "logprob": logprob, "bytes": list(token.encode()) if whole else None}
+    def _scored(self, token: int, logprob: float | None) -> Json:
+        text = self.piece(token)
+        spelt = self.decode.bytes_of(token) if UNFINISHED in text else text.encode()
+        return {"token": text, "logprob": logprob, "bytes": list(spelt)}

@@ -1,9 +1,11 @@
 """Start and stop a server: one thread for HTTP, and one for the engine (day 30)."""
 
+import ipaddress
 import math
 import os
 import signal
 import socket
+import sys
 import threading
 import time
 from collections.abc import Collection
@@ -15,6 +17,7 @@ import uvicorn
 from kestrel.base.sizes import to_bytes
 from kestrel.engine.params import require_int, require_number
 from kestrel.llm import LLM
+from kestrel.serve.access import Keys, Names
 from kestrel.serve.app import Api
 from kestrel.serve.connections import watched_protocol
 from kestrel.serve.loop import EngineLoop
@@ -22,6 +25,10 @@ from kestrel.serve.records import PromptLog, recorded
 
 LAST_WORDS = 1  # seconds after the grace, in which a client can read why its reply ended
 SEND_BUFFER = 1 << 16  # bytes. Left to itself, Linux takes megabytes for a client that never reads.
+MADE_KEY = (
+    "Other machines can reach this address, so clients must send a key. To choose one that lasts, "
+    "use --api-key.\nAPI key: {}"
+)
 
 
 class Server:
@@ -37,7 +44,7 @@ class Server:
         host: str = "127.0.0.1",
         port: int = 0,
         served_model_name: str | None = None,
-        api_key: str | None = None,
+        api_key: str | Collection[str] | None = None,
         max_queue: int = 256,
         max_body_bytes: int | str = 2 << 20,
         grace_seconds: float = 5,
@@ -45,6 +52,8 @@ class Server:
         ignore_fields: Collection[str] = (),
         api: type[Api] = Api,
         request_log: str | os.PathLike[str] | None = None,
+        allow_hosts: Collection[str] = (),
+        allow_origins: Collection[str] = (),
     ) -> None:
         max_body_bytes = to_bytes("max_body_bytes", max_body_bytes)
         require_int("max_queue", max_queue)
@@ -54,8 +63,7 @@ class Server:
         require_number("client_timeout", client_timeout, 0.1, 86_400)
         if isinstance(ignore_fields, str):
             raise ValueError(f"ignore_fields is a list of names, such as [{ignore_fields!r}].")
-        if api_key is not None and not (api_key and all("!" <= c <= "~" for c in api_key)):
-            raise ValueError("An API key is one or more ASCII characters, with no spaces.")
+        keys, names = Keys(api_key), Names(host, allow_hosts, allow_origins)
         if llm.engine.intake.tokenizer is None:
             raise ValueError("A server answers in text, and this model has no tokenizer.json.")
         self.llm, self.name, self.grace_seconds = llm, served_model_name or llm.name, grace_seconds
@@ -66,10 +74,14 @@ class Server:
         self.host, self.port = self._socket.getsockname()[:2]
         self.url = f"http://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
         self._closing_time = math.inf
-        routes = api(self.loop, self.name, api_key, max_body_bytes)
+        is_public = not ipaddress.ip_address(self.host).is_loopback
+        self.made_key = keys.make() if is_public and not keys.tenants else None
+        if self.made_key:
+            print(MADE_KEY.format(self.made_key), file=sys.stderr, flush=True)
+        routes = api(self.loop, self.name, keys, max_body_bytes)
         routes.client_timeout, routes.ignore_fields = client_timeout, frozenset(ignore_fields)
         config = uvicorn.Config(
-            recorded(routes.app(), prompts),
+            recorded(names.guard(routes.app(), is_public), prompts),
             http=watched_protocol(client_timeout, lambda: self._closing_time),
             log_config=None,  # uvicorn's own would replace the whole program's
             access_log=False,

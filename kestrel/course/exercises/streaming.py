@@ -9,7 +9,9 @@ from kestrel.course.checking.exercise import Wrong, attempt, brief
 from kestrel.engine.request import Result
 from kestrel.serve.errors import ApiError
 from kestrel.serve.job import Update
-from kestrel.serve.replies import ChatReply
+from kestrel.serve.replies import ChatReply, Decoder
+
+DECODE = Decoder(str, bytes)  # no check asks for log-probabilities
 
 
 def finish(coroutine: Coroutine[Any, Any, Any]) -> Any:
@@ -47,7 +49,7 @@ def check_words(function: Any) -> str:
         (True, False, " sky"), (True, True, "The"), (True, False, ""), (True, True, ""),
         (False, True, "The sky"),
     ]:  # fmt: skip
-        reply, key = ChatReply(fields(stream), "m", str), "delta" if stream else "message"
+        reply, key = ChatReply(fields(stream), "m", DECODE), "delta" if stream else "message"
         found = attempt(function, reply, update(text, first))
         right = {"content": text} | ({"role": "assistant"} if first else {})
         fits = isinstance(found, dict) and found.keys() == {key} and isinstance(found[key], dict)
@@ -98,7 +100,7 @@ def _parsed(event: Any) -> Any:
 
 def check_events(function: Any) -> str:
     for name, body, news in STREAMS:
-        reply = ChatReply(body, "m", str)
+        reply = ChatReply(body, "m", DECODE)
         right = finish(_collect(ChatReply.events, reply, news))
         try:
             found = finish(_collect(function, reply, news))

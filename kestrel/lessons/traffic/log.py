@@ -1,5 +1,6 @@
 """Read a log of prompts or chats into the requests that an engine would have seen (day 25)."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,14 +8,15 @@ from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kestrel.lessons.traffic.jsonl import read_document, read_lines
-from kestrel.lessons.traffic.shapes import CHATS, Chat, Record, is_message, read_record
+from kestrel.base.jsonl import Entry
+from kestrel.lessons.traffic.jsonl import read_records
+from kestrel.lessons.traffic.shapes import Chat, Record, is_record, read_record
 
 if TYPE_CHECKING:
     from kestrel.model.tokenizer import Tokenizer
 
+log = logging.getLogger("kestrel")
 LONGEST_PROMPT, LONGEST_LOG = 2_000_000, 100_000_000  # characters
-WRAPPERS = "data", "rows", "instances", "examples", "train"  # keys that hold a file's records
 
 
 @dataclass(frozen=True)
@@ -29,62 +31,47 @@ class Sent:
 
 def read_log(path: Path, tokenizer: "Tokenizer") -> Iterator[Sent]:
     """The whole file is checked before any of it is tokenised, which is the slow part."""
-    items = _items(read_document(path))
-    unit = "line" if items is None else "item"
-    records = read_lines(path, _record) if items is None else _read_items(path, items)
-    if not (requests := list(_requests(records, f"{path}, {unit}"))):
+    if not (requests := list(_requests(read_records(path, _records, is_record), path))):
         raise ValueError(f"{path} holds no request.")
-    for line, request in requests:
+    if unread := sorted({name for _, _, request in requests for name in request.unread}):
+        said = "These fields hold text that is not counted as part of a prompt: %s."
+        log.warning(said, ", ".join(ascii(name[:40]) for name in unread[:20]))
+    for line, unit, request in requests:
         try:
             if isinstance(request.prompt, tuple):
                 ids = list(request.prompt)
             elif isinstance(request.prompt, str):
                 ids = tokenizer.encode(request.prompt)
             else:
-                ids = tokenizer.encode_chat(request.prompt, request.tools)
+                ids = tokenizer.encode_chat(request.prompt, request.tools, request.keywords)
         except ValueError as error:
             raise ValueError(f"{path}, {unit} {line}: {error}") from error
         yield Sent(line, ids, request.cache_salt, unit)
 
 
-def _items(document: Any) -> list[Any] | None:
-    """The records of a file that is one JSON value. A list of messages is a single record."""
-    if isinstance(document, dict):
-        lists = [document[key] for key in WRAPPERS if isinstance(document.get(key), list)]
-        return lists[0] if lists and not document.keys() & set(CHATS) else [document]
-    if isinstance(document, list):
-        return [document] if document and is_message(document[0]) else document
-    return None
-
-
-def _read_items(path: Path, items: list[Any]) -> Iterator[tuple[int, Record]]:
-    for number, item in enumerate(items, 1):
-        try:
-            yield number, _record(item)
-        except ValueError as error:
-            raise ValueError(f"{path}, item {number}: {error}") from error
-
-
-def _record(value: Any) -> Record:
-    if _length(record := read_record(value)) > LONGEST_PROMPT:
+def _records(value: Any) -> list[Record]:
+    records = read_record(value)
+    if any(_length(record) > LONGEST_PROMPT for record in records):
         raise ValueError(f"its prompt has more than {LONGEST_PROMPT:,} characters.")
-    return record
+    return records
 
 
-def _requests(records: Iterator[tuple[int, Record]], where: str) -> Iterator[tuple[int, Record]]:
+def _requests(
+    entries: Iterator[tuple[Entry, list[Record]]], path: Path
+) -> Iterator[tuple[int, str, Record]]:
     transcripts: Counter[int] = Counter()
     characters = 0
-    for line, record in records:
+    for entry, record in ((entry, each) for entry, records in entries for each in records):
         prompts: Any = [record.prompt]
-        if isinstance(record.prompt, list):
+        if isinstance(record.prompt, list) and not record.continues:
             prompts = _turns(record.prompt, record.cache_salt, transcripts)
         for request in (replace(record, prompt=prompt) for prompt in prompts):
             if (characters := characters + _length(request)) > LONGEST_LOG:
                 raise ValueError(
-                    f"{where} {line}: the prompts so far come to more than "
+                    f"{path}, {entry.unit} {entry.number}: the prompts so far come to more than "
                     f"{LONGEST_LOG:,} characters. Study a shorter stretch of the log."
                 )
-            yield line, request
+            yield entry.number, entry.unit, request
 
 
 def _turns(chat: Chat, salt: str | None, transcripts: Counter[int]) -> Iterator[Chat]:

@@ -34,6 +34,9 @@ class _Stage:
         self.calls.append("new_job")
         return self.job
 
+    async def whole(self, reply: TextReply, updates: list[Update]) -> JSONResponse:
+        return JSONResponse(reply.whole(updates))
+
     def watch(self, http: object, job: object) -> None:
         if http is not self.http or job is not self.job:
             raise Wrong("`api.watch` takes `http`, and then the job.")
@@ -75,7 +78,7 @@ async def _drain(response: StreamingResponse) -> list[Any]:
 def _check_whole(function: Any) -> None:
     whole = _respond(function, stage := _Stage([update("Hi", True, True)]), fields(False))
     if not isinstance(whole, JSONResponse):
-        raise Wrong(f"Without `stream` it gave {brief(whole)}, not a JSONResponse.")
+        raise Wrong(f"Without `stream` it gave {brief(whole)}, not what `await api.whole` gives.")
     if sorted(stage.calls) != ["loop.submit", "new_job", "updates", "watch"]:
         raise Wrong(f"It called {stage.calls}. Each is needed once.")
     _require_success(whole)

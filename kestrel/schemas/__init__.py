@@ -1,0 +1,1 @@
+"""Turn JSON schemas into the grammars that llguidance enforces (day 23)."""
