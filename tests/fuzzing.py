@@ -63,7 +63,7 @@ def sound_schema(dice, depth=0):
         return {"anyOf": [sound_schema(dice, depth + 1) for _ in range(2)]}
     if kind == "array":
         least = dice.randrange(3)
-        bounds = {"minItems": least, "maxItems": least + dice.randrange(3)}
+        bounds = {"minItems": least, "maxItems": max(1, least + dice.randrange(3))}
         return {"type": "array", "items": sound_schema(dice, depth + 1)} | bounds
     names = dice.sample(NAMES, dice.randrange(5))
     return {

@@ -5,7 +5,6 @@ import json
 import random
 import subprocess
 import sys
-from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -143,7 +142,7 @@ class Dog(pydantic.BaseModel):
     [
         *(set[int], frozenset[Wing], Annotated[set[Wing], pydantic.Field(min_length=2)], Path),
         *(bytes, pydantic.UUID4, pydantic.UUID1, pydantic.IPvAnyAddress, pydantic.SecretStr),
-        *(tuple[int, bool], dict[str, bool], Annotated[Decimal, pydantic.WithJsonSchema(INT)]),
+        *(tuple[int, set[bool]], dict[str, set[bool]]),
         Annotated[int, pydantic.Field(ge=-(2**63), le=2**63 - 1)],
         Annotated[Cat | Dog, pydantic.Field(discriminator="kind")],
     ],

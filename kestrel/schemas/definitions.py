@@ -2,6 +2,7 @@
 
 import reprlib
 from collections import defaultdict
+from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 from urllib.parse import unquote
@@ -39,7 +40,8 @@ class Definitions(dict[str, Schema]):
 
     def complete(self, schema: Schema) -> dict[str, Any]:
         """One subschema, with the definitions that it needs."""
-        needed = list(dict.fromkeys(_references(schema)))
+        references = (each["$ref"] for each in subschemas(schema) if "$ref" in each)
+        needed = [reference.removeprefix(PREFIX) for reference in dict.fromkeys(references)]
         known = set(needed)
         for name in needed:
             needed += (new := [other for other in self.links[name] if other not in known])
@@ -78,7 +80,7 @@ class Definitions(dict[str, Schema]):
     def _name_of(self, reference: Any) -> str | None:
         address, _, pointer = str(reference).partition("#")
         try:
-            target = self._anchors[address] if address else self._document
+            target: Any = self._anchors[address] if address else self._document
             if pointer and not pointer.startswith("/"):
                 target = self._anchors[f"#{pointer}"]
             for step in unquote(pointer).split("/")[1:]:
@@ -108,14 +110,15 @@ def _anchors(schema: dict[str, Any], parts: Budget) -> dict[str, Any]:
     return by_id | {f"#{each['$anchor']}": each for each in named if "$anchor" in each}
 
 
-def _references(schema: Any) -> list[str]:
+def subschemas(schema: Any) -> Iterator[dict[str, Any]]:
+    """Itself, and all that are written inside it."""
     if not isinstance(schema, dict):
-        return []
-    found = [schema["$ref"].removeprefix(PREFIX)] if "$ref" in schema else []
+        return
+    yield schema
     for key, value in schema.items():
-        if key in BY_NAME and isinstance(value, dict):
-            found += [name for inner in value.values() for name in _references(inner)]
-        elif key in NESTED:
-            inners = value if isinstance(value, list) else [value]
-            found += [name for inner in inners for name in _references(inner)]
-    return found
+        if key in (*BY_NAME, "$defs") and isinstance(value, dict):
+            value = list(value.values())
+        elif key not in NESTED:
+            continue
+        for inner in value if isinstance(value, list) else [value]:
+            yield from subschemas(inner)

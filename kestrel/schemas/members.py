@@ -46,7 +46,8 @@ def object_rules(
     members += [f"{pair}_" for pair in repeatable]
     rules = []
     if others:
-        rules.append(f"{name.upper()}_KEY: STRING & ~({' | '.join(map(quoted, listed))})")
+        unlisted = f" & ~({' | '.join(map(quoted, listed))})" if listed else ""
+        rules.append(f"{name.upper()}_KEY: STRING{unlisted}")
         members.append(f"{name.upper()}_KEY COLON {others} {name}_next::_ %if {whole}")
     if not members:
         return f"{name}: OPEN CLOSE"

@@ -5,6 +5,7 @@ skips a key and comes back to it would lose it. So objects, and what leads to th
 here, and llguidance gets the rest: the leaves.
 """
 
+import copy
 import json
 import textwrap
 from collections.abc import Mapping
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple
 from llguidance import LLMatcher
 
 from kestrel.schemas import limits
-from kestrel.schemas.definitions import PREFIX, Definitions, Schema
+from kestrel.schemas.definitions import PREFIX, Definitions, Schema, subschemas
 from kestrel.schemas.keywords import ALTERNATIVES
 from kestrel.schemas.limits import Budget, SchemaError
 from kestrel.schemas.members import object_rules, set_rules
@@ -81,7 +82,7 @@ class Rules:
             return self._rule(schema["allOf"][0])
         if options := self._alternatives(schema):
             return self._named(" | ".join(dict.fromkeys(map(self._rule, options))))
-        if kind in ("object", None) and keys <= OF_OBJECTS and _lists_properties(schema):
+        if kind in ("object", None) and keys <= OF_OBJECTS and _has_members(schema):
             return self._object(schema)
         if kind == "array" and keys <= OF_ARRAYS and _is_plain_array(schema):
             return self._array(schema)
@@ -105,7 +106,8 @@ class Rules:
 
     def _object(self, schema: dict[str, Any]) -> str:
         other, needed = schema.get("additionalProperties", True), schema.get("required", [])
-        listed = schema["properties"] | {k: other for k in needed if k not in schema["properties"]}
+        listed = schema.get("properties", {})
+        listed = listed | {key: other for key in needed if key not in listed}
         values = {
             key: self._rule(value)
             for key, value in listed.items()
@@ -125,11 +127,15 @@ class Rules:
                 rules = [self._leaf({"const": choice}) for choice in choices]
                 self._write(set_rules(name := self._new_name(), rules, least, most))
                 return name
-            if (self._unique or least > 1) and not self._lenient:  # the set could be too small
+            if not self._may_repeat(schema):
                 raise SchemaError("here, uniqueItems needs an enum of at most 64 items")
         rule, bounds = self._rule(item), f"{max(least - 1, 0)},{most - 1 if most else ''}"
         more = "" if most == 1 else f"(COMMA {rule}){{{bounds}}}"
         return self._named(f"BEGIN {rule} {more} END" + ("" if least else " | BEGIN END"))
+
+    def _may_repeat(self, array: dict[str, Any]) -> bool:
+        """With `minItems`, a set of repeated items could be too small."""
+        return self._lenient or not (self._unique or array.get("minItems", 1) != 1)
 
     def _choices(self, schema: Schema) -> list[Any]:
         """The values of a plain enum, each once."""
@@ -168,8 +174,11 @@ class Rules:
 
     def _json(self, schema: Schema) -> str:
         options = {"lenient": self._lenient, "json_allow_general_unicode_escapes": True}
-        whole = self._known.complete(schema) | {"x-guidance": self._style.options | options}
-        return f"%json {json.dumps(whole)}"
+        whole = self._known.complete(schema)
+        if any("uniqueItems" in each for each in subschemas(whole)):
+            for each in filter(self._may_repeat, subschemas(whole := copy.deepcopy(whole))):
+                each.pop("uniqueItems", None)
+        return f"%json {json.dumps(whole | {'x-guidance': self._style.options | options})}"
 
     def _named(self, body: str) -> str:
         self._write(f"{(name := self._new_name())}: {body}")
@@ -224,10 +233,12 @@ def _is_decimal(schema: Schema) -> bool:
     return isinstance(schema, dict) and str(schema.get("pattern")).startswith("^(?!^[-+.]*$)")
 
 
-def _lists_properties(schema: dict[str, Any]) -> bool:
+def _has_members(schema: dict[str, Any]) -> bool:
     needed = schema.get("required", [])
     names = isinstance(needed, list) and all(isinstance(name, str) for name in needed)
-    return names and isinstance(schema.get("properties"), dict) and len(schema["properties"]) > 0
+    listed, other = schema.get("properties", {}), schema.get("additionalProperties")
+    is_map = schema.get("type") == "object" and isinstance(other, dict)
+    return names and isinstance(listed, dict) and (len(listed) > 0 or is_map)
 
 
 def _is_plain_array(schema: dict[str, Any]) -> bool:
