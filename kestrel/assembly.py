@@ -11,7 +11,7 @@ from kestrel.base.forks import note_threads, refuse_a_fork
 from kestrel.base.limits import usable_cpus
 from kestrel.cache.identity import IN_MEMORY
 from kestrel.cache.store import DiskStore
-from kestrel.devices import blocks_that_fit, choose_kernels, room_for, survives_a_fork
+from kestrel.devices import blocks_that_fit, engine_kernels, room_for, survives_a_fork
 from kestrel.engine.device_sampler import sample_on_device
 from kestrel.engine.engine import Engine
 from kestrel.engine.grammar import Grammars
@@ -21,6 +21,7 @@ from kestrel.engine.runner import Runner
 from kestrel.engine.sampler import sample
 from kestrel.engine.steering import Steered
 from kestrel.engine.text import TextStream
+from kestrel.kernels.fallback import FallbackKernels
 from kestrel.kernels.interface import Kernels
 from kestrel.kernels.reference import ReferenceKernels
 from kestrel.model.checkpoint import Checkpoint
@@ -58,7 +59,7 @@ def assemble(options: Options, parts: Parts) -> Engine:
     size = options.tensor_parallel_size
     threads = max(1, (options.num_threads or usable_cpus()) // size)
     chosen = options.kernels, options.device, options.dtype, threads
-    new_kernels = partial(choose_kernels, *chosen, options.quantization, options.kv_cache_dtype)
+    new_kernels = partial(engine_kernels, *chosen, options.quantization, options.kv_cache_dtype)
     kernels = new_kernels()
     if not survives_a_fork(kernels):
         note_threads()
@@ -81,7 +82,8 @@ def assemble(options: Options, parts: Parts) -> Engine:
             model = parts.model(checkpoint, kernels, max_len, max_tokens, max_rows)
 
     on_gpu = kernels.device.type == "cuda"
-    graphs = on_gpu and not isinstance(kernels, ReferenceKernels)
+    # The reference reads lengths back from the card, which a graph cannot record.
+    graphs = on_gpu and not isinstance(kernels, ReferenceKernels | FallbackKernels)
     block_size = options.block_size
     with room_for(f"a KV pool with num_blocks={options.num_blocks}, block_size={block_size}"):
         num_blocks = options.num_blocks or blocks_that_fit(model, block_size, size)
@@ -123,7 +125,7 @@ def _new_proposer(
     if not options.draft_model:
         return from_tokens(look_up) if options.draft else None
     device = kernels.device.type
-    quick = choose_kernels("auto", device, "auto", threads, "int4" if device == "cpu" else None)
+    quick = engine_kernels("auto", device, "auto", threads, "int4" if device == "cpu" else None)
     with room_for("the draft model"):
         return DraftModel(Checkpoint(options.draft_model), quick, max_len, vocab_size)
 

@@ -8,12 +8,16 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 import psutil
 import torch
 
 from kestrel.base.limits import usable_memory
 from kestrel.engine.params import require_one_of
+from kestrel.kernels.cpu.turns import safe_in_threads
+from kestrel.kernels.fallback import FallbackKernels
+from kestrel.kernels.first_use import faults, record_path
 from kestrel.kernels.interface import Kernels, block_bytes
 from kestrel.kernels.reference import ReferenceKernels
 from kestrel.kernels.triton.needs import card_obstacle, gpu_obstacle
@@ -79,6 +83,29 @@ def choose_kernels(
         return _gpu_kernels(DTYPES[dtype], device, quantization)
     kind = _cpu_kernels(str(kernels), dtype, quantization, kv_cache_dtype == "int8")
     return kind(DTYPES[dtype], num_threads)
+
+
+def engine_kernels(*choices: Any) -> Kernels:
+    """What `choose_kernels` gives for those arguments, made safe for an engine to run."""
+    kernels = choose_kernels(*choices)
+    if kernels.device.type == "cpu":
+        return safe_in_threads(kernels)
+    return checked(kernels) if kernels.numerics.startswith("triton") else kernels
+
+
+def checked(kernels: Kernels) -> Kernels:
+    """The set itself, unless some of its kernels are wrong on this card."""
+    if not (found := faults(kernels)):
+        return kernels
+    fallback = FallbackKernels(kernels, found)
+    _warn_once(
+        "Some GPU kernels failed their check on this card: "
+        + "; ".join(f"{name} ({fault})" for name, fault in found.items())
+        + ". Plain PyTorch runs in their place, which is right but slower. "
+        + "The weights are not quantised. " * ("pack" in fallback.replaced)
+        + f"Please report this. To check again, delete {record_path(kernels)}."
+    )
+    return fallback
 
 
 def _refuse(formats: Mapping[str, str | None], kernels: str) -> None:

@@ -44,11 +44,12 @@ def scheduler_with_cache(
 ) -> Scheduler:
     if not options.enable_prefix_caching:
         return new_scheduler(Cache())
-    kernels, size, dtype = runner.kernels, options.block_size, str(runner.kernels.dtype)
+    size, dtype = options.block_size, str(runner.kernels.dtype)
+    numerics = getattr(runner, "numerics", runner.kernels.numerics)  # a leader's covers its workers
     parallel = options.tensor_parallel_size
-    key = identity(weights, runner.model.config, dtype, size, kernels.numerics, parallel)
+    key = identity(weights, runner.model.config, dtype, size, numerics, parallel)
     policy = POLICIES[options.eviction]() if isinstance(options.eviction, str) else options.eviction
-    ledger, numbers = Ledger(pool.num_blocks), f"{dtype.removeprefix('torch.')}, {kernels.numerics}"
+    ledger, numbers = Ledger(pool.num_blocks), f"{dtype.removeprefix('torch.')}, {numerics}"
     label = Label(model_name(options.model), engine_id(key), int(size), numbers)
     folder: Any = None
     records = None

@@ -1,13 +1,15 @@
 """What happens on a machine with a GPU, with stand-ins for PyTorch's view of the card."""
 
 import gc
+import itertools
 import os
 import sys
 import sysconfig
 import warnings
-from contextlib import contextmanager
+import weakref
+from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
-from unittest.mock import Mock
+from unittest.mock import MagicMock, Mock
 
 import numpy as np
 import pytest
@@ -27,7 +29,7 @@ from kestrel.engine.runner import Runner
 from kestrel.engine.sampler import sample
 from kestrel.kernels.triton import needs
 from kestrel.lessons.gpu.timing import gpu_seconds
-from kestrel.parallel import group
+from kestrel.parallel import group, leader
 
 
 @pytest.fixture
@@ -101,9 +103,45 @@ def test_doctor_names_an_old_driver_and_checks_the_cpu(t4, monkeypatch, driver, 
     assert check.split()[0] == "cpu"
 
 
+@pytest.fixture
+def captures(monkeypatch):
+    """The stream of each recording. As in PyTorch, new streams come in turn from a pool of 32."""
+    numbers, streams = itertools.cycle(range(32)), []
+
+    class Stream:
+        def __init__(self, priority):
+            self.cuda_stream = next(numbers)
+
+    def graph(_, pool, stream, mode):
+        streams.append(stream.cuda_stream)
+        return nullcontext()
+
+    stand_ins = {"Stream": Stream, "graph": graph, "CUDAGraph": Mock, "graph_pool_handle": Mock}
+    stand_ins["Event"] = Mock(return_value=Mock(elapsed_time=lambda _: 1.0))
+    for name, stand_in in stand_ins.items():
+        monkeypatch.setattr(torch.cuda, name, stand_in)
+    gc.collect()  # an earlier test's error may still hold a stream
+    return streams
+
+
+def test_no_two_live_recorders_share_a_stream(captures):
+    engine = CudaGraphs()
+    replay, other = engine(list), weakref.ref(engine(list).args[0])
+    del engine
+    for _ in range(70):
+        gpu_seconds(list)
+    assert captures[:2] == [0, 0] and set(captures[2:]) == set(range(1, 32))
+    assert other() is not None  # freeing it would free the workspace that `replay` uses
+    more = [CudaGraphs() for _ in range(31)]
+    with pytest.raises(ValueError, match="At most 32"):
+        CudaGraphs()
+    del replay
+    assert (CudaGraphs().stream.cuda_stream, len(more)) == (0, 31)
+
+
 @pytest.mark.parametrize("was_on", [True, False])
 @pytest.mark.parametrize("recorder", [lambda step: CudaGraphs()(step), gpu_seconds])
-def test_no_garbage_is_collected_while_a_graph_is_recorded(monkeypatch, recorder, was_on):
+def test_no_garbage_is_collected_while_a_graph_is_recorded(monkeypatch, captures, recorder, was_on):
     collecting = []
 
     @contextmanager
@@ -113,8 +151,6 @@ def test_no_garbage_is_collected_while_a_graph_is_recorded(monkeypatch, recorder
         raise RuntimeError("The recording failed.")
 
     monkeypatch.setattr(torch.cuda, "graph", graph)
-    monkeypatch.setattr(torch.cuda, "CUDAGraph", Mock())
-    monkeypatch.setattr(torch.cuda, "graph_pool_handle", Mock())
     gc.enable() if was_on else gc.disable()
     try:
         with pytest.raises(RuntimeError, match="recording failed"):
@@ -151,6 +187,27 @@ def test_the_demo_promises_the_same_bits_on_a_cpu_only():
     assert demo.verdict([first, rounded], "cpu").endswith("bit for bit: no")
     assert demo.verdict([first, rounded], "cuda").startswith("The same tokens: yes.")
     assert demo.verdict([first, other], "cuda").startswith("The same tokens: no.")
+
+
+@pytest.mark.parametrize(
+    ("numerics", "is_checked"), [("triton-1/card", True), ("reference-1/card", False)]
+)
+def test_an_engine_has_a_cards_triton_kernels_checked(monkeypatch, numerics, is_checked):
+    kernels = SimpleNamespace(device=torch.device("cuda"), numerics=numerics)
+    monkeypatch.setattr(devices, "choose_kernels", lambda: kernels)
+    monkeypatch.setattr(devices, "checked", lambda given: [given])
+    assert devices.engine_kernels() == ([kernels] if is_checked else kernels)
+
+
+def test_a_worker_with_other_kernels_makes_other_blocks(make, monkeypatch):
+    for name in ("Team", "Group", "create_store"):
+        monkeypatch.setattr(leader, name, MagicMock())
+    own, roots = choose_kernels(device="cpu").numerics, []
+    for theirs in (own, f"{own}/reference-1-for-rope"):
+        leader.Team.return_value.replies.return_value = [theirs]
+        with make(tensor_parallel_size=2) as llm:
+            roots.append(llm.engine.scheduler.cache.identity["numerics"])
+    assert roots == [own, f"{own} and {own}/reference-1-for-rope"]
 
 
 def test_workers_take_the_gpus_after_the_leaders(monkeypatch):

@@ -15,6 +15,7 @@ from kestrel.base.collector import gc_paused
 from kestrel.base.rounding import cdiv
 from kestrel.engine.padding import graph_sizes, pad_to_graph
 from kestrel.engine.runner import Runner
+from kestrel.engine.streams import RECORDING, unused_stream
 from kestrel.kernels.interface import Array, Batch, Span, make_batch
 from kestrel.model.llama import Llama
 
@@ -26,15 +27,23 @@ class CudaGraphs:
     """Records steps. They never run at the same time, so they share their scratch memory."""
 
     def __init__(self) -> None:
-        self.memory = torch.cuda.graph_pool_handle()
+        self.memory, self.stream = torch.cuda.graph_pool_handle(), unused_stream()
+        self.graphs: list[torch.cuda.CUDAGraph] = []  # freeing one frees cuBLAS's workspace for all
 
     def __call__(self, step: Step) -> Step:
         step()  # Triton compiles and cuBLAS plans on a first call, and neither can be recorded
-        graph = torch.cuda.CUDAGraph()
+        self.graphs.append(graph := torch.cuda.CUDAGraph())
         # "thread_local": another engine's disk writer may be copying from the card meanwhile.
-        with gc_paused(), torch.cuda.graph(graph, self.memory, capture_error_mode="thread_local"):
+        with (
+            RECORDING,
+            gc_paused(),
+            torch.cuda.graph(graph, self.memory, self.stream, "thread_local"),
+        ):
             step()
-        return graph.replay
+        return partial(self.replay, graph)  # so that it keeps the stream and the other graphs
+
+    def replay(self, graph: torch.cuda.CUDAGraph) -> None:
+        graph.replay()
 
 
 class GraphRunner(Runner):

@@ -1,6 +1,6 @@
 """Hold each kernel of a set to the reference, on random inputs of awkward sizes (day 21)."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from kestrel.kernels.reference import ReferenceKernels
 # Relative error that rounding alone explains: a few times the type's own precision.
 TOLERANCE = {torch.float32: 2e-6, torch.float16: 1e-3, torch.bfloat16: 8e-3}
 INT8_TOLERANCE = 2e-2
+Rounding = Callable[[torch.Tensor], torch.Tensor]
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,17 @@ class Shape:
     width: int = 200
     # Each sequence's tokens already cached, and its tokens in the step under test.
     sequences: tuple[tuple[int, int], ...] = ((0, 1), (300, 1), (15, 1), (0, 70), (37, 30), (5, 1))
+    rows: int = 23  # for the kernels that treat each row alone
 
 
-def errors(kernels: Kernels, shape: Shape = Shape()) -> dict[str, float]:
-    """For each kernel, the norm of the error over the norm of the right answer."""
-    reference = ReferenceKernels(torch.float32, kernels.device)
-    right = dict(_outputs(reference, shape, kernels.dtype))
+def errors(
+    kernels: Kernels, shape: Shape = Shape(), rounded: Rounding | None = None
+) -> dict[str, float]:
+    """For each kernel, the norm of the error over the norm of the right answer.
+
+    That is worked out on the CPU. `rounded` gives the weights that a quantised set really holds.
+    """
+    right = dict(_outputs(ReferenceKernels(torch.float32), shape, kernels.dtype, rounded))
     return {
         name: float((found - right[name]).norm() / right[name].norm())
         for name, found in _outputs(kernels, shape, kernels.dtype)
@@ -39,8 +45,9 @@ def errors(kernels: Kernels, shape: Shape = Shape()) -> dict[str, float]:
 class _Data:
     """Seeded inputs that `dtype` holds exactly, and outputs that start as NaN."""
 
-    def __init__(self, kernels: Kernels, dtype: torch.dtype) -> None:
+    def __init__(self, kernels: Kernels, dtype: torch.dtype, rounded: Rounding | None) -> None:
         self.kernels, self.dtype, self.random = kernels, dtype, np.random.default_rng(0)
+        self.rounded = rounded or torch.clone
 
     def tensor(self, *shape: int) -> torch.Tensor:
         return torch.tensor(self.random.normal(size=shape)).to(self.dtype).float()
@@ -62,15 +69,17 @@ class _Data:
         return buffer
 
 
-def _outputs(k: Kernels, shape: Shape, dtype: torch.dtype) -> Iterator[tuple[str, torch.Tensor]]:
-    data = _Data(k, dtype)
+def _outputs(
+    k: Kernels, shape: Shape, dtype: torch.dtype, rounded: Rounding | None = None
+) -> Iterator[tuple[str, torch.Tensor]]:
+    data = _Data(k, dtype, rounded)
     for name, array in (*_row_kernels(k, shape, data), ("attention", _attention(k, shape, data))):
         yield name, torch.as_tensor(array).cpu().double()
 
 
 def _row_kernels(k: Kernels, shape: Shape, data: _Data) -> Iterator[tuple[str, Array]]:
-    rows, width, outputs = 23, shape.width, shape.width + 37
-    matrix = k.pack(data.tensor(outputs, width))
+    rows, width, outputs = shape.rows, shape.width, shape.width + 37
+    matrix = k.pack(data.rounded(data.tensor(outputs, width)))
     k.embed(matrix, data.indices(rows, outputs), out := data.output(rows, width, wide=True))
     yield "embed", out
     k.take_rows(data.input(rows, width), data.indices(5, rows), out := data.output(5, width))

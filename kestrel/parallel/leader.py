@@ -31,9 +31,11 @@ class Leader(Runner):
         with self._together():
             for rank, pipe in enumerate(self.team.pipes, 1):
                 pipe.send((plan, rank, store.port, device_of(rank, device)))
-            self.team.replies(seconds=None)  # loading takes as long as it takes
+            theirs = self.team.replies(seconds=None)  # loading takes as long as it takes
             self.team.tell("join")
             self.group = Group(store, 0, plan.size, device)
+        each = [self.kernels.numerics, *theirs]  # a kernel may have been replaced on one card only
+        self.numerics = each[0] if len(set(each)) == 1 else " and ".join(each)
         model.kernels = SummingKernels(model, self.group)
 
     def forward(self, spans: list[Span]) -> Array:

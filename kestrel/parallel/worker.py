@@ -50,7 +50,7 @@ def work(leader: Connection) -> None:
         torch.cuda.set_device(device)
     model = Llama(Shard(plan.folder, rank, plan.size), plan.new_kernels(), *plan.limits)
     runner = Runner(model, plan.num_blocks, plan.block_size)
-    leader.send("ready")
+    leader.send(model.kernels.numerics)  # it is ready
     leader.recv()  # so is everyone else: nobody waits in the group for one that failed to load
     model.kernels = SummingKernels(model, Group(connect_to_store(port), rank, plan.size, device))
     follow(leader, runner)

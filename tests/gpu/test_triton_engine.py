@@ -86,7 +86,7 @@ def test_a_seed_gives_the_tokens_that_it_gives_on_a_cpu(card, make, tiny):
 
 def test_the_defaults_use_the_card(card, tiny):
     with LLM(tiny) as llm:
-        assert llm.engine.runner.kernels.numerics.startswith("triton")
+        assert type(llm.engine.runner.kernels).__name__ == "TritonKernels"
         assert llm.engine.runner.sizes == [1, 2, 4, 8, 16, 32, 48, 64]
         assert len(llm.generate([prompt(600)], greedy(5))[0].token_ids) == 5
 
@@ -126,9 +126,16 @@ def test_a_numpy_sampler_reads_the_cards_logits(card, make, tiny, sampler):
     assert found.token_ids == right.token_ids
 
 
+def test_an_engines_graphs_outlive_anothers(card, make, tiny):
+    with make(tiny) as first:
+        [before] = first.generate([prompt(9)], greedy(20))
+        make(tiny).close()
+        assert bits(first.generate([prompt(9)], greedy(20))[0]) == bits(before)
+
+
 def test_a_dead_graph_is_not_collected_while_another_is_recorded(card):
     count, record = torch.zeros(1, device="cuda"), CudaGraphs()
-    held = [record(partial(count.add_, 0))]
+    held = [CudaGraphs()(partial(count.add_, 0))]
 
     def step():
         count.add_(1)

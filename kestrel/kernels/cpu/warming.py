@@ -7,6 +7,7 @@ from typing import Any
 from numba.core import event
 
 from kestrel.base.bars import Bar, is_watched
+from kestrel.kernels.cpu.turns import TURN
 
 COMPILING = "Compiling kernels for this CPU (once)"
 
@@ -26,7 +27,7 @@ def call_all(calls: Sequence[Callable[[], object]]) -> None:
         def on_end(self, _: Any) -> None:
             pass
 
-    with event.install_listener("numba:compile", Listener()):
+    with TURN, event.install_listener("numba:compile", Listener()):
         for call in calls:
             call()
             done += 1

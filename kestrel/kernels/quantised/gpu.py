@@ -4,7 +4,8 @@ Only the weights are quantised, to the codes that a CPU would have. The inputs s
 This has been interpreted and compiled, and has never run on a card.
 """
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor
 from triton.language import constexpr, tensor
 
 from kestrel.base.rounding import cdiv
+from kestrel.kernels.quantised import product as on_cpu
 from kestrel.kernels.quantised.format import GROUP, VERSION, Quantised, panels_shape
 from kestrel.kernels.quantised.integers import LANES
 from kestrel.kernels.quantised.kernel_set import Widths, fill_panels
@@ -96,6 +98,21 @@ class QuantisedTriton(Widths, TritonKernels):
         rows, width = out.shape
         grid, arguments = (rows, cdiv(width, 256)), (table.panels, token_ids, out)
         self.launch(embed, grid, *arguments, WIDTH=width, **_layout(table), TILE=256)
+
+    def of_each_width(self) -> list[Self]:
+        """For checking: a set for each number of bits that a model's matrices may get."""
+        sets = []
+        for bits in (4, 5, 6) if self.quantization == "int4" else (8,):
+            sets.append(copy.copy(self))
+            sets[-1].quantization = f"int{bits}"
+        return sets
+
+    def rounded(self, weight: Tensor) -> Tensor:
+        """For checking: the values that a matrix's codes stand for, as the CPU reads them."""
+        (panels, bits), values = self.pack(weight), np.empty(weight.shape, np.float32)
+        rows = np.arange(len(weight), dtype=np.int32)
+        on_cpu.embed(panels.cpu().numpy().view(np.float32), bits, rows, values)
+        return torch.from_numpy(values)
 
 
 def _layout(matrix: Quantised) -> dict[str, int]:

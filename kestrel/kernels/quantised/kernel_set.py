@@ -14,6 +14,7 @@ from numpy import ndarray
 
 from kestrel.base.rounding import cdiv
 from kestrel.kernels.cpu.kernel_set import CpuKernels, reserve
+from kestrel.kernels.cpu.turns import TURN
 from kestrel.kernels.interface import Batch
 from kestrel.kernels.quantised import kv
 from kestrel.kernels.quantised.format import GROUP, VERSION, Quantised, Shape, panels_shape, widths
@@ -33,7 +34,8 @@ def fill_panels(weight: torch.Tensor, bits: int, panels: ndarray) -> None:
             rows = weight[first : first + stretch].float().contiguous().numpy()
             codes = np.empty((len(rows), groups * GROUP), np.int8)
             roots, scales = all_roots[first : first + stretch], np.empty(len(rows), np.float32)
-            quantise(rows, bits, codes, roots, scales)
+            with TURN:  # a GPU's set comes here too
+                quantise(rows, bits, codes, roots, scales)
             lay_out(codes, roots, scales, bits, panels[first // LANES :])
 
 

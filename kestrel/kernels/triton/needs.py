@@ -8,6 +8,8 @@ import os
 import shutil
 import subprocess
 import sysconfig
+from contextlib import suppress
+from pathlib import Path
 
 import torch
 
@@ -40,12 +42,20 @@ def card_obstacle() -> str | None:
 
 def driver_cuda() -> int | None:
     """The newest major version of CUDA that the driver runs. None if there is no driver."""
+    return _cuda_version() // 1000 or None
+
+
+def driver_version() -> str:
+    """Its version of CUDA, and its own, which not every system shows."""
+    own = Path("/proc/driver/nvidia/version")
+    return f"{_cuda_version()} {own.read_text() if own.exists() else ''}"
+
+
+def _cuda_version() -> int:
     version = ctypes.c_int()
-    try:
+    with suppress(OSError):
         ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
-    except OSError:
-        return None
-    return version.value // 1000
+    return version.value
 
 
 def triton_obstacle() -> str | None:

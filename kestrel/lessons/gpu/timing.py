@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import torch
 
-from kestrel.base.collector import gc_paused
+from kestrel.engine.graphs import CudaGraphs
 
 
 def gpu_seconds(work: Callable[[], object], calls: int = 10, rounds: int = 7) -> float:
@@ -13,17 +13,18 @@ def gpu_seconds(work: Callable[[], object], calls: int = 10, rounds: int = 7) ->
 
     Inputs smaller than the card's L2 stay in it between calls: size them for what you mean.
     """
-    work()  # compiles
-    graph = torch.cuda.CUDAGraph()
-    with gc_paused(), torch.cuda.graph(graph):
+
+    def repeat() -> None:
         for _ in range(calls):
             work()
-    graph.replay()
+
+    replay = CudaGraphs()(repeat)
+    replay()
     times = []
     for _ in range(rounds):
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         start.record()
-        graph.replay()
+        replay()
         end.record()
         end.synchronize()
         times.append(start.elapsed_time(end) / 1000 / calls)
