@@ -30,6 +30,7 @@ from kestrel.serve.protocol import ChatCompletionRequest, CompletionRequest
 NAMES = ["a", "ab", "", 'q"', "\\", "é", "\n", "\x7f", "%if", "/", "$ref", "type", "🦅"]
 ODD = [
     *(None, True, False, 0, 1, -1, 2, 1.5, 1.0, 2**31, 2**63, -(2**63), 10**30, 1e308, 5e-324),
+    *(2**63 - 1024, 1024 - 2**63, 2**32, -(2**31), 1e-9, 1e15 + 0.5, -0.0, 999_999),
     *("", "a", "#", "#/$defs/d", "#/properties/a", "(?=a)", "(a|b){999}{999}", "(", "string"),
     *(
         "object",
@@ -51,6 +52,10 @@ LEAVES = [
     *({"type": "string", "maxLength": 3}, {"type": "string", "pattern": "^[ab]{1,3}$"}),
     *({"type": "integer", "minimum": -2, "maximum": 30}, {"enum": ["x", "é", 1]}, {"const": [1]}),
     {"type": "array", "uniqueItems": True, "minItems": 2, "items": {"enum": ["x", "y", "z"]}},
+    {"type": "number", "exclusiveMinimum": 0, "maximum": 1},
+    {"type": "integer", "multipleOf": 5, "minimum": 0, "exclusiveMaximum": 99},
+    {"type": "array", "prefixItems": [{"type": "null"}], "minItems": 1, "maxItems": 1},
+    {"allOf": [{"type": "string", "minLength": 1}, {"maxLength": 2}]},
     {"$ref": "#/$defs/d"},
 ]
 

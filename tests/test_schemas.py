@@ -200,6 +200,8 @@ REFUSED = {
     "enum": ({"enum": list(range(20_000))}, "10,000 subschemas"),
     "patterns": ({"anyOf": [{"pattern": f"a{n}"} for n in range(600)]}, "500 different"),
     "text": ({"enum": ["a" * 2_000_000]}, "2,000,000 characters"),
+    "least int64": ({"enum": [{"a": -(2**63)}]}, "enum has a number beyond"),
+    "multiple": (INT | {"allOf": [{"multipleOf": 997}, {"multipleOf": 991}]}, "4,096"),
     "itself": ({"$ref": "#"}, "leads back to itself"),
     "circle": (chain(3, lambda to: {"anyOf": [to]}, back=True), "leads back to itself"),
     "outside": ({"$ref": "https://schemas.example/a"}, "not inside it"),

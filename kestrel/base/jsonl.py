@@ -71,6 +71,16 @@ def read_entries(path: Path, is_record: Callable[[Any], bool]) -> Iterator[Entry
             yield Entry(next(numbers), json.dumps(item), "item")
 
 
+def leaves(value: Any) -> Iterator[Any]:
+    """The strings, numbers and so on in a JSON value, at any depth."""
+    values = [value]
+    for each in values:  # it grows meanwhile
+        if isinstance(each, dict | list):
+            values += each.values() if isinstance(each, dict) else each
+        else:
+            yield each
+
+
 @contextmanager
 def _text_of(path: Path) -> Iterator[TextIO]:
     try:

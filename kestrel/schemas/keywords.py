@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from kestrel.base.jsonl import leaves
+from kestrel.schemas.limits import SchemaError
+
 ALTERNATIVES = "anyOf", "oneOf"
 BY_NAME = {"properties", "patternProperties", "dependentSchemas"}  # each holds schemas, by name
 NESTED = {  # each holds a schema, or a list of them
@@ -54,4 +57,13 @@ def constraints_of(schema: dict[str, Any], lenient: bool) -> dict[str, Any]:
             if isinstance(kept.get(key), int | float) and sign * kept[key] > WIDEST:
                 del kept[key]
                 kept |= {} if lenient else {key: sign * WIDEST}
+    for key in (*UPPER, *LOWER, "multipleOf", "enum", "const"):
+        if _has_too_wide(kept.get(key)):  # the least int64 would overflow llguidance's stack
+            if not lenient:
+                raise SchemaError(f"its {key} has a number beyond ±{WIDEST:,}")
+            del kept[key]
     return kept
+
+
+def _has_too_wide(value: Any) -> bool:
+    return any(isinstance(each, int | float) and abs(each) > WIDEST for each in leaves(value))

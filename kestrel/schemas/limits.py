@@ -8,6 +8,7 @@ MAX_CONSTRAINTS = 500  # different subschemas with a pattern, a format, a bound 
 MAX_PROPERTIES = 1_000  # of one object
 MAX_NESTING = 48  # of subschemas that are written inside each other
 MAX_DEPTH = 200  # the same, through every `$ref`
+MAX_MULTIPLE = 4_096  # the digits of a `multipleOf`, read as a whole number
 MAX_GRAMMAR = 2_000_000  # characters
 
 Links = Mapping[str, Mapping[str, int]]  # for each definition: those it refers to, and how far in

@@ -7,8 +7,10 @@ here, and llguidance gets the rest: the leaves.
 
 import copy
 import json
+import math
 import textwrap
 from collections.abc import Mapping
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -170,6 +172,8 @@ class Rules:
     def _fault(self, schema: Schema) -> str:
         self._constraints.spend()
         self._size.spend(len(text := self._json(schema)))
+        if _common_multiple(self._known.complete(schema)) > limits.MAX_MULTIPLE:
+            return f"the limit for the digits of multipleOf is {limits.MAX_MULTIPLE:,}"
         return _fault_of(text)
 
     def _json(self, schema: Schema) -> str:
@@ -208,6 +212,17 @@ def reason_in(error: str) -> str:
 @lru_cache(256)
 def _fault_of(rule: str) -> str:
     return reason_in(LLMatcher.validate_grammar(f"start: {rule}"))
+
+
+def _common_multiple(schema: Schema) -> int:
+    """llguidance needs a state for each remainder. Of 0.25, the digits are 25."""
+    steps = (each.get("multipleOf") for each in subschemas(schema))
+    digits = (
+        f"{Decimal(str(abs(x))).normalize():f}".replace(".", "")
+        for x in steps
+        if type(x) in (int, float)
+    )
+    return math.lcm(*(int(each) or 1 for each in digits))
 
 
 def _is_list(value: object) -> bool:

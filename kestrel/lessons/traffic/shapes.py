@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from kestrel.base.jsonl import leaves
 from kestrel.base.rounding import is_whole
 from kestrel.serve.providers import body_of, is_row
 
@@ -163,13 +164,10 @@ def _message(message: Any) -> dict[str, Any]:
 
 
 def _texts(value: Any) -> Iterator[str]:
-    """The strings in a value that are more than a word, at any depth."""
-    values = [value]
-    for each in values:
-        if isinstance(each, dict | list):
-            values += each.values() if isinstance(each, dict) else each
-        elif isinstance(each, str) and not re.fullmatch(r"[!-~]*", each.strip()):
-            yield each
+    """The strings in a value that are more than a word."""
+    return (
+        x for x in leaves(value) if isinstance(x, str) and not re.fullmatch(r"[!-~]*", x.strip())
+    )
 
 
 def _is_in(text: str, prompts: list[Any]) -> bool:
