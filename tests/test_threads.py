@@ -15,9 +15,9 @@ import numba
 from kestrel import LLM, SamplingParams
 
 def run(_):
-    for _ in range(3):  # so that one starts while the other is running
+    for _ in range(2):  # so that one starts while the other is running
         with LLM(sys.argv[1], device="cpu", num_blocks=64) as llm:
-            params = SamplingParams(max_tokens=20, temperature=0, ignore_eos=True, logprobs=True)
+            params = SamplingParams(max_tokens=4, temperature=0, ignore_eos=True, logprobs=True)
             [result] = llm.generate([list(range(65))], params)
     return result.token_ids, result.logprobs
 

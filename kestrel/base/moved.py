@@ -53,6 +53,7 @@ NAMES = {
         "DEFAULT_MODEL": "model.hub:DEFAULT_MODEL",
         "DTYPES": "devices:DTYPES",
         "MAX_POOL_TOKENS": "devices:MAX_POOL_TOKENS",
+        "choose_kernels": "devices:choose_kernels",
     },
     "course.reader.my_kestrel": {
         name: f"course.reader.saved:{name}" for name in ("folder", "path_of", "load", "save")
