@@ -3,17 +3,15 @@
 What this module exports is the stable interface. docs/api.md says how far that promise goes.
 """
 
-import sys
 from typing import TYPE_CHECKING, Any
 
-from kestrel.base._aliases import Finder
 from kestrel.base._lazy import export
 
 if TYPE_CHECKING:
     from kestrel.engine.params import SamplingParams
     from kestrel.engine.request import Result
     from kestrel.llm import LLM, Piece
-    from kestrel.options import Parts
+    from kestrel.parts import Parts
 
 __version__ = "0.1.0"
 __all__ = ["LLM", "Parts", "Piece", "Result", "SamplingParams"]
@@ -21,12 +19,10 @@ __all__ = ["LLM", "Parts", "Piece", "Result", "SamplingParams"]
 _HOMES = {
     "LLM": "llm",
     "Piece": "llm",
-    "Parts": "options",
+    "Parts": "parts",
     "Result": "engine.request",
     "SamplingParams": "engine.params",
 }
-
-sys.meta_path.insert(0, Finder())  # the names of earlier releases: see base/moved.py
 
 
 def __getattr__(name: str) -> Any:

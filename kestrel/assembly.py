@@ -2,8 +2,10 @@
 
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -29,16 +31,17 @@ from kestrel.model.config import read_eos_ids
 from kestrel.model.hub import locate
 from kestrel.model.llama import Llama
 from kestrel.model.tokenizer import Tokenizer
-from kestrel.options import Options, Parts, on_top
+from kestrel.options import Options
 from kestrel.parallel.leader import Leader
 from kestrel.parallel.shard import Shard
 from kestrel.parallel.worker import Plan
+from kestrel.parts import Parts
 from kestrel.speculation.costs import measure_costs
 from kestrel.speculation.draft import DraftModel, require_same_tokens
 from kestrel.speculation.guessing import GuessingRunner
 from kestrel.speculation.lookup import Proposer, from_tokens, look_up
 from kestrel.speculation.record import MOST_GUESSES
-from kestrel.tiers import connect, scheduler_with_cache
+from kestrel.tiers import connect, new_cache
 
 
 def assemble(options: Options, parts: Parts) -> Engine:
@@ -95,27 +98,20 @@ def assemble(options: Options, parts: Parts) -> Engine:
             plan = Plan(folder, size, new_kernels, threads, limits, num_blocks, block_size)
             runner = Leader(model, plan)
         pool = parts.pool(num_blocks, block_size)
-    scheduler = scheduler_with_cache(
-        lambda cache: parts.scheduler(pool, cache, max_seqs, max_tokens),
-        *(options, parts, pool, runner, digest.result() if digest else IN_MEMORY, connection),
-    )
+    weights = digest.result() if digest else IN_MEMORY
+    cache = new_cache(options, parts, pool, runner, weights, connection)
+    scheduler = parts.scheduler(pool, cache, max_seqs, max_tokens)
     eos_ids = _eos_ids(folder, tokenizer)
     grammars = Grammars(tokenizer, config.vocab_size, eos_ids) if tokenizer else None
-    new_engine = on_top(parts.speculation, parts.engine) if proposer else parts.engine
-    engine = new_engine(
-        Intake(
-            tokenizer, TextStream, config.vocab_size, max_len, num_blocks * block_size, grammars
-        ),
-        scheduler,
-        runner,
-        Steered(parts.sampler or (sample_on_device if on_gpu else sample), kernels.upload),
-        eos_ids,
-    )
-    engine.watchdog.custom_parts = parts.custom()
+    pool_tokens = num_blocks * block_size
+    intake = Intake(tokenizer, TextStream, config.vocab_size, max_len, pool_tokens, grammars)
+    sampler = Steered(parts.sampler or (sample_on_device if on_gpu else sample), kernels.upload)
+    speculation: Any = nullcontext
     if proposer:
         costs = measure_costs(runner, getattr(proposer, "seconds", 0))
-        engine.runner = GuessingRunner(runner, scheduler, proposer, costs, engine.max_len)
-    return engine
+        speculation = parts.speculation(GuessingRunner(runner, scheduler, proposer, costs, max_len))
+        runner = speculation.runner
+    return parts.engine(intake, scheduler, runner, sampler, eos_ids, speculation, parts.custom())
 
 
 def _new_proposer(

@@ -9,19 +9,16 @@ from typing import Any, Self
 from kestrel.assembly import assemble
 from kestrel.base.bars import Bar
 from kestrel.base.forks import refuse_a_fork
-from kestrel.base.sizes import to_bytes
-from kestrel.cache.eviction import Policy
 from kestrel.devices import release_device_memory
 from kestrel.engine.engine import Engine
 from kestrel.engine.guard import uninterrupted
 from kestrel.engine.intake import Prompt, is_chat
 from kestrel.engine.params import SamplingParams
 from kestrel.engine.request import Request, Result
-from kestrel.kernels.interface import Kernels
-from kestrel.model.hub import DEFAULT_MODEL
 from kestrel.model.template import Chat, Messages, Tools
 from kestrel.model.tokenizer import Tokenizer
-from kestrel.options import Options, Parts
+from kestrel.options import Options, takes
+from kestrel.parts import Parts
 
 
 @dataclass(frozen=True)
@@ -36,55 +33,11 @@ class Piece:
 class LLM:
     """A model, loaded into an engine. docs/api.md describes every argument."""
 
-    def __init__(
-        self,
-        model: str | os.PathLike[str] = DEFAULT_MODEL,
-        *,
-        device: str = "auto",
-        dtype: str = "auto",
-        block_size: int = 16,
-        num_blocks: int | None = None,
-        max_num_seqs: int = 64,
-        max_num_batched_tokens: int = 512,
-        enable_prefix_caching: bool = True,
-        eviction: str | Policy = "lru",
-        cache_dir: str | os.PathLike[str] | None = None,
-        cache_bytes: int | str | None = None,
-        tensor_parallel_size: int = 1,
-        max_model_len: int | None = None,
-        num_threads: int | None = None,
-        kernels: str | Kernels = "auto",
-        parts: Parts | None = None,
-        quantization: str | None = None,
-        kv_cache_dtype: str = "auto",
-        draft: str | os.PathLike[str] | None = None,
-        cache_url: str | None = None,
-        revision: str | None = None,
-    ) -> None:
-        options = Options(
-            model=model,
-            device=device,
-            dtype=dtype,
-            block_size=block_size,
-            num_blocks=num_blocks,
-            max_num_seqs=max_num_seqs,
-            max_num_batched_tokens=max_num_batched_tokens,
-            enable_prefix_caching=enable_prefix_caching,
-            eviction=eviction,
-            cache_dir=cache_dir,
-            cache_bytes=None if cache_bytes is None else to_bytes("cache_bytes", cache_bytes),
-            tensor_parallel_size=tensor_parallel_size,
-            max_model_len=max_model_len,
-            num_threads=num_threads,
-            kernels=kernels,
-            quantization=quantization,
-            kv_cache_dtype=kv_cache_dtype,
-            draft=draft,
-            cache_url=cache_url,
-            revision=revision,
-        )
-        self._engine: Engine | None = assemble(options, parts or Parts())
-        self.name, self.options = os.fspath(model), options
+    @takes(Options)
+    def __init__(self, *model: Any, **options: Any) -> None:
+        self.options = Options(*model, **options)
+        self._engine: Engine | None = assemble(self.options, self.options.parts or Parts())
+        self.name = os.fspath(self.options.model)
         self._last_stats: dict[str, int] = {}
 
     @property
@@ -197,9 +150,9 @@ class LLM:
             raise ValueError("Give cache_salt or unsalted=True, not both.")
         if not isinstance(cache_salt, str | None):
             raise ValueError(f"cache_salt must be a string, not {type(cache_salt).__name__}.")
+        scheduler, everyone = self.engine.scheduler, cache_salt is None and not unsalted
         with self.engine.lock, uninterrupted():
-            if reset := getattr(self.engine.scheduler.cache, "reset", None):
-                reset(cache_salt, unsalted)
+            scheduler.cache.reset(cache_salt, everyone, scheduler.preempt)
 
     def close(self) -> None:
         """Abort what is unfinished, finish writing to disk, and let go of the model's memory."""

@@ -1,81 +1,90 @@
-"""What an engine is made from: its parts, and its settings."""
+"""An engine's settings: the one list of `LLM`'s arguments, and of the flags for them."""
 
+from __future__ import annotations
+
+import inspect
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
+from kestrel.base.sizes import to_bytes
 from kestrel.cache.eviction import Policy
-from kestrel.cache.fingerprint import Fingerprints, fingerprints
-from kestrel.cache.policies import POLICIES
-from kestrel.cache.prefix import PrefixCache
-from kestrel.cache.store import DiskStore, Store
-from kestrel.cache.tiered import TieredCache
-from kestrel.engine.cache import Cache
-from kestrel.engine.engine import Engine, Sampler
 from kestrel.engine.params import require_int, require_one_of
-from kestrel.engine.pool import BlockPool
-from kestrel.engine.runner import Runner
-from kestrel.engine.scheduler import Scheduler
-from kestrel.kernels.interface import Kernels
-from kestrel.model.llama import Llama
-from kestrel.speculation.lookup import Proposer
-from kestrel.speculation.step import Speculating
+from kestrel.model import DEFAULT_MODEL
+
+if TYPE_CHECKING:
+    from kestrel.kernels.interface import Kernels
+    from kestrel.parts import Parts
 
 MOST_SLOTS = 2**31 - 1  # kernels number a pool's tokens, and a step's, in int32
+P = ParamSpec("P")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Parts:
-    """The seams. Name a part of your own, and the engine runs it in place of Kestrel's."""
-
-    fingerprints: Fingerprints = field(default=fingerprints)
-    pool: Callable[[int, int], BlockPool] = BlockPool
-    scheduler: Callable[[BlockPool, Cache, int, int], Scheduler] = Scheduler
-    store: Callable[[Path, int], Store] = DiskStore
-    sampler: Sampler | None = None  # None: the one that suits the device
-    runner: Callable[[Llama, int, int], Runner] | None = None
-    model: type[Llama] = Llama
-    engine: type[Engine] = Engine
-    cache: type[PrefixCache] = PrefixCache
-    tiered_cache: type[TieredCache] = TieredCache  # with cache_dir, it goes on top of `cache`
-    proposer: Proposer | None = None  # guesses tokens, as `draft` would
-    speculation: type[Speculating] = Speculating  # with guesses, it goes on top of `engine`
-    names: tuple[str, ...] = ()  # what an error calls your parts; by default, by their fields
-
-    def custom(self) -> tuple[str, ...]:
-        """The names of the parts that are not Kestrel's."""
-        changed = (f.name for f in fields(self) if getattr(self, f.name) != f.default)
-        return self.names or tuple(changed)
+def flag(kind: type, help: str, unset: str = "", **more: Any) -> dict[str, Any]:
+    """How the command takes an option. `unset` says what a default of None comes to."""
+    return {"kind": kind, "help": help, "unset": unset, **more}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Options:
     """`LLM`'s arguments, checked. docs/api.md says what each does."""
 
-    model: str | os.PathLike[str]
-    device: str
-    dtype: str
-    block_size: int
-    num_blocks: int | None
-    max_num_seqs: int
-    max_num_batched_tokens: int
-    enable_prefix_caching: bool
-    eviction: str | Policy
-    cache_dir: str | os.PathLike[str] | None
-    cache_bytes: int | None
-    tensor_parallel_size: int
-    max_model_len: int | None
-    num_threads: int | None
-    kernels: str | Kernels
-    quantization: str | None = None
-    kv_cache_dtype: str = "auto"
-    draft: str | os.PathLike[str] | None = None
-    cache_url: str | None = field(default=None, repr=False)  # it may hold a password
-    revision: str | None = None
+    model: str | os.PathLike[str] = field(
+        default=DEFAULT_MODEL, metadata=flag(str, "A hub id or a folder.")
+    )
+    _: KW_ONLY
+    device: str = field(default="auto", metadata=flag(str, "cpu or cuda."))
+    dtype: str = field(default="auto", metadata=flag(str, "bfloat16, float16 or float32."))
+    block_size: int = field(default=16, metadata=flag(int, "Tokens in a KV block."))
+    num_blocks: int | None = field(
+        default=None, metadata=flag(int, "Blocks in the KV pool.", "from free memory")
+    )
+    max_num_seqs: int = field(default=64, metadata=flag(int, "Requests in a step."))
+    max_num_batched_tokens: int = field(default=512, metadata=flag(int, "Tokens in a step."))
+    enable_prefix_caching: bool = field(
+        default=True, metadata=flag(bool, "Reuse KV between requests.")
+    )
+    eviction: str | Policy = field(default="lru", metadata=flag(str, "lru, fifo, lfu or kestrel."))
+    cache_dir: str | os.PathLike[str] | None = field(
+        default=None, metadata=flag(Path, "Keep KV blocks in this folder.")
+    )
+    cache_bytes: Any = field(
+        default=None,  # a number or a text, which becomes a number
+        metadata=flag(str, "That folder's quota, such as 20GB.", "the last given, or 4GiB"),
+    )
+    tensor_parallel_size: int = field(
+        default=1, metadata=flag(int, "Processes to split the model over.")
+    )
+    max_model_len: int | None = field(
+        default=None, metadata=flag(int, "The context length.", "the model's")
+    )
+    num_threads: int | None = field(default=None, metadata=flag(int, "CPU threads.", "all"))
+    kernels: str | Kernels = field(
+        default="auto", metadata=flag(str, "cpu, cpu-dot, triton or reference.")
+    )
+    parts: Parts | None = field(default=None, repr=False)
+    quantization: str | None = field(
+        default=None, metadata=flag(str, "Hold the weights as int8 or int4.")
+    )
+    kv_cache_dtype: str = field(default="auto", metadata=flag(str, "int8 nearly halves the KV."))
+    draft: str | os.PathLike[str] | None = field(
+        default=None, metadata=flag(str, "Guess tokens: ngram, or a smaller model.")
+    )
+    cache_url: str | None = field(
+        default=None,
+        repr=False,  # it may hold a password, and other users can read a command's flags
+        metadata=flag(str, "Share KV blocks through redis://host:port.", env="KESTREL_CACHE_URL"),
+    )
+    revision: str | None = field(
+        default=None, metadata=flag(str, "A branch, tag or commit on the hub.", "main")
+    )
 
     def __post_init__(self) -> None:
+        from kestrel.cache.policies import POLICIES  # late, since --help needs no NumPy
+
+        object.__setattr__(self, "cache_bytes", to_bytes("cache_bytes", self.cache_bytes))
         require_int("block_size", self.block_size, most=MOST_SLOTS // 2)
         require_int("max_num_seqs", self.max_num_seqs)
         require_int("max_num_batched_tokens", self.max_num_batched_tokens, most=MOST_SLOTS)
@@ -107,6 +116,13 @@ class Options:
         return None if self.draft == "ngram" else self.draft
 
 
-def on_top(feature: type, base: type) -> Any:
-    """A class with both, so that a feature keeps whatever a reader has changed in its base."""
-    return feature if issubclass(feature, base) else type(feature.__name__, (feature, base), {})
+def takes(
+    kind: Callable[P, object],
+) -> Callable[[Callable[..., None]], Callable[Concatenate[Any, P], None]]:
+    """Give an `__init__` the arguments of a class, for `help`, editors and type checkers."""
+
+    def decorate(init: Any) -> Any:
+        init.__signature__ = inspect.signature(kind.__init__)  # type: ignore[misc]
+        return init
+
+    return decorate

@@ -11,7 +11,7 @@ import kestrel
 import kestrel.course
 from kestrel.course.grading.notebook import read_cells
 from kestrel.course.manifest import DAYS
-from tools.book.api import Function, read
+from tools.book.api import read
 from tools.book.reference import sections
 
 ROOT = Path(__file__).parents[1]
@@ -32,10 +32,10 @@ def imported_by_chapters():
 
 def test_every_function_and_class_that_a_chapter_imports_has_an_entry():
     defined = {
-        f"{source.name}.{node.name}"
+        each.path
         for source in SOURCES
-        for node in source.tree.body
-        if isinstance(node, Function | ast.ClassDef)
+        for each in source.members.values()
+        if not each.is_alias and (each.is_function or each.is_class)
     }
     wanted = defined.intersection(imported_by_chapters())
     assert len(wanted) > 100
@@ -74,7 +74,7 @@ def test_arguments_are_as_a_caller_writes_them(name, start):
 @pytest.mark.parametrize(
     ("name", "module", "giver"),
     [
-        ("cache.store.DiskStore.save", "cache.store", "Store"),
+        ("cache.store.DiskStore.save", "cache.tiers", "Store"),
         ("cache.tiered.TieredCache.flush", "engine.cache", "Cache"),
         ("kernels.cpu.kernel_set.CpuKernels.matmul", "kernels.interface", "Kernels"),
         ("course.labs.rehearsal.Recorder.add", "engine.scheduler", "Scheduler"),

@@ -19,11 +19,11 @@ from test_upkeep import IDS, blocks, reuse
 
 from kestrel import Parts
 from kestrel.cache.store import DiskStore
+from kestrel.cache.tenants import key_salt, tenant_id
 from kestrel.course.labs.replicas import block_server
 from kestrel.sharing.connection import Connection
 from kestrel.upkeep import notices, records
-from kestrel.upkeep.labels import Choice
-from kestrel.upkeep.tenants import key_salt, tenant_id
+from kestrel.upkeep.labels import Selection
 
 OWN_STORE = Parts(store=lambda folder, quota: DiskStore(folder, quota))
 
@@ -115,12 +115,14 @@ def test_a_block_does_not_reach_the_server_afterwards(make, tmp_path, server, cl
         if moment == "waiting":
             cache("clear", tmp_path)
         else:
-            ask = tiers.far.connection.ask_all
-            tiers.far.connection.ask_all = lambda trip: cache("clear", tmp_path) and ask(trip)
+            ask = tiers.stores[-1].connection.ask_all
+            tiers.stores[-1].connection.ask_all = lambda trip: (
+                cache("clear", tmp_path) and ask(trip)
+            )
         gate.set()
         llm.flush()
         assert client.dbsize() == 0
-        assert tiers.far.saved == (0 if moment == "waiting" else 4)
+        assert tiers.stores[-1].saved == (0 if moment == "waiting" else 4)
 
 
 @needs_a_server
@@ -157,7 +159,7 @@ def test_the_address_that_is_stored_has_no_password(url, public):
 
 
 def clearing_of(number):
-    return Choice(engine="0" * 16, tenant=tenant_id(str(number)))
+    return Selection(engine="0" * 16, tenant=tenant_id(str(number)))
 
 
 def test_a_request_reads_no_old_notices(make, tmp_path, monkeypatch):
@@ -187,7 +189,7 @@ def test_the_notice_is_bounded_and_no_engine_misses_a_clearing(tmp_path):
             heard += (pending := busy.pending()).values()
             busy.obeyed(pending)
     assert heard == [clearing_of(number) for number in range(1200)]
-    assert Choice() in idle.pending().values() and max(sizes) <= notices.MOST_BYTES
+    assert Selection() in idle.pending().values() and max(sizes) <= notices.MOST_BYTES
     busy.leave(), idle.leave()
 
 

@@ -8,14 +8,22 @@ from pathlib import Path
 
 import pytest
 
-from kestrel.base._aliases import module_today
-from kestrel.base.moved import MODULES, NAMES
 from kestrel.course.checking.exercise import Heavy, days_with_exercises
 from kestrel.course.manifest import PACKAGE
 
 LAYERS = [  # each may import those before it
     *("base", "kernels", "model", "schemas", "engine", "cache", "upkeep", "sharing"),
-    *("parallel", "speculation", "devices", "options", "tiers", "assembly", "llm", "serve"),
+    *(
+        "parallel",
+        "speculation",
+        "devices",
+        "parts",
+        "options",
+        "tiers",
+        "assembly",
+        "llm",
+        "serve",
+    ),
     *("lessons.measure", "lessons.locality", "lessons.profiling", "lessons.loops", "lessons.gpu"),
     *("lessons.decoding", "lessons.traffic", "lessons.crashes", "lessons.quantising"),
     *("course", "cli", "__main__"),
@@ -59,25 +67,6 @@ def test_every_folder_has_a_layer():
 
 def test_no_import_points_up():
     assert {name: up for name, source in sources() if (up := upward(name, source))} == {}
-
-
-def test_kestrel_itself_uses_no_old_name():
-    def old(name):
-        inside = name.removeprefix("kestrel.")
-        module, _, last = inside.rpartition(".")
-        return module_today(inside) or module_today(module) or last in NAMES.get(module, ())
-
-    used = {name for _, source in sources() for name in imports(source) if height(name) >= 0}
-    assert sorted(filter(old, used)) == []
-
-
-def test_an_old_module_is_the_new_one_and_has_no_file():
-    for old, new in MODULES.items():
-        place = PACKAGE / old.replace(".", "/")
-        assert not place.with_suffix(".py").exists() and not list(place.glob("*.py"))
-        assert importlib.import_module(f"kestrel.{old}") is sys.modules[f"kestrel.{new}"]
-    with pytest.raises(ModuleNotFoundError, match=r"kestrel\.loops\.never"):
-        importlib.import_module("kestrel.loops.never")
 
 
 def loaded_by(script):

@@ -12,7 +12,6 @@ from support import assert_all_returned, bits, greedy, prompt
 from kestrel import LLM, Parts, SamplingParams
 from kestrel.cache.fingerprint import fingerprints
 from kestrel.cache.store import DiskStore
-from kestrel.engine.runner import Runner
 from kestrel.engine.sampler import sample
 from kestrel.model.checkpoint import Checkpoint
 from kestrel.serve import Server
@@ -48,18 +47,6 @@ def test_the_weights_are_hashed_only_for_a_disk_tier(make, tmp_path, monkeypatch
     assert hashed == []
     make(cache_dir=tmp_path).close()
     assert hashed == [1]
-
-
-def test_a_runner_with_none_of_the_newer_methods_still_works(make):
-    class Bare:
-        def __init__(self, *arguments):
-            inner = Runner(*arguments)
-            self.run, self.model, self.kernels = inner.run, inner.model, inner.kernels
-
-    with make(parts=Parts(runner=Bare)) as llm:
-        llm.generate([IDS], greedy(2))
-        llm.flush()
-    assert llm.stats()["generated_tokens"] == 2
 
 
 def picky_sampler(logits, requests):

@@ -16,7 +16,7 @@ from kestrel.lessons.loops.arrays import aligned, noise
 from kestrel.lessons.loops.bf16 import to_bf16
 from kestrel.lessons.loops.packing import pack_weights
 
-RELEASED = Path(__file__).parent / "released/parts"
+RELEASED = Path(__file__).parent / "released/550f6ea/my_kestrel"
 FILL = """import numba
 {top}
 

@@ -201,7 +201,7 @@ def test_progress_names_a_failing_part_and_what_to_do(some, source):
 
 
 def test_progress_does_not_credit_a_store_that_does_not_run(some):
-    for path in Path(__file__).parent.glob("released/parts/*Store.py"):
+    for path in Path(__file__).parent.glob("released/550f6ea/my_kestrel/*Store.py"):
         shutil.copy(path, some)
     rows = {row["name"]: row for row in json.loads(kestrel("progress", "--json").stdout)}
     assert (rows["SafeStore"]["state"], rows["BlockStore"]["state"]) == ("yours", "ours")

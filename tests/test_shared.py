@@ -155,7 +155,7 @@ def test_a_server_that_is_down_then_up_then_flushed_then_restarted(make, ask, fr
     url = f"redis://127.0.0.1:{(port := free_port())}"
     with make(cache_url=url) as llm:
         assert [ask(llm), ask(llm, prompt(40, 1))] == [(0, 0, 0)] * 2
-        link = llm.engine.scheduler.cache.far.connection
+        link = llm.engine.scheduler.cache.stores[-1].connection
         assert llm.stats()["shared_errors"] == 1
         for _ in range(2):
             with block_server(port=port), valkey.from_url(url) as client:

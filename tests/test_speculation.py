@@ -24,11 +24,11 @@ from support import (
 
 from kestrel import LLM, Parts, SamplingParams
 from kestrel.engine.graphs import GraphRunner
+from kestrel.engine.span import joined
 from kestrel.kernels.interface import Span, make_batch
 from kestrel.serve import Server
 from kestrel.speculation import draft, guessing
 from kestrel.speculation.costs import Costs
-from kestrel.speculation.joining import joining
 from kestrel.speculation.lookup import look_up
 
 SAMPLED = SamplingParams(max_tokens=30, seed=3, logprobs=True, ignore_eos=True)
@@ -251,7 +251,7 @@ def test_a_costly_proposer_is_tried_only_as_often_as_it_has_earned(make, monkeyp
 
 def test_a_requests_guesses_are_one_sequence_to_attention():
     spans = [Span([1], 6, [9], True), *(Span([2], n, [4, 5], True) for n in (7, 8, 9))]
-    batch, plain = (make(spans, 8) for make in (joining(make_batch), make_batch))
+    batch = joined(plain := make_batch(spans, 8), spans)
     assert (batch.starts.tolist(), batch.singles, batch.longest) == ([0, 1, 4], 1, 3)
     assert batch.block_tables.tolist() == [[9, 0], [4, 5]]
     for name in ("token_ids", "positions", "slots", "logit_rows"):

@@ -7,7 +7,7 @@ from test_disk_tools import VERSION_1, cache, on_the_pinned_model
 from test_shared import client, patient, server  # noqa: F401
 from test_upkeep import blocks, reuse
 
-from kestrel.upkeep.tenants import key_salt, tenant_id
+from kestrel.cache.tenants import key_salt, tenant_id
 
 SALTS = [key_salt("k"), key_salt("k", "x"), key_salt("k", "y"), key_salt("other", "x"), "x", None]
 

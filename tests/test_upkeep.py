@@ -10,8 +10,8 @@ from support import assert_all_returned, bits, greedy, prompt
 from test_disk_tools import VERSION_1, cache, on_the_pinned_model
 
 from kestrel import Parts
+from kestrel.cache import ledger
 from kestrel.cache.store import DiskStore
-from kestrel.upkeep import ledger
 
 IDS = prompt(65)
 

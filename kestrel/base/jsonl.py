@@ -1,4 +1,4 @@
-"""Read the records of a file: JSON Lines, a JSON array, or JSON values one after another."""
+"""Read a file of records: JSON Lines, a JSON array, or JSON values one after another (day 22)."""
 
 import gzip
 import io

@@ -2,11 +2,11 @@
 
 import queue
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-Load = Callable[[bytes], np.ndarray | None]
+Blocks = Iterator[tuple[str, np.ndarray]]  # those that are wanted, in order, and who gave each
 
 
 class Fetch:
@@ -14,18 +14,19 @@ class Fetch:
 
     def __init__(
         self,
-        load: Load,
+        blocks: Blocks,
         wanted: Sequence[bytes],
         ahead: int,  # the most blocks that may wait to be taken
         news: threading.Event,  # set whenever something arrives
     ) -> None:
         self.wanted = wanted
         self.blocks: dict[bytes, int] = {}  # those in the pool by now, in order
+        self.sources: dict[bytes, str] = {}
         self.missing: bytes | None = None  # the first that the store lacks, once that is known
         self.done = False
         self.arrived: queue.SimpleQueue[tuple[bytes, np.ndarray | None]] = queue.SimpleQueue()
         self._room = threading.Semaphore(ahead)
-        threading.Thread(None, self._read, "kestrel-fetch", (load, news), daemon=True).start()
+        threading.Thread(None, self._read, "kestrel-fetch", (blocks, news), daemon=True).start()
 
     def take(self) -> tuple[bytes, np.ndarray | None]:
         fingerprint, data = self.arrived.get()
@@ -38,15 +39,15 @@ class Fetch:
         self.done = True
         self._room.release()
 
-    def _read(self, load: Load, news: threading.Event) -> None:
+    def _read(self, blocks: Blocks, news: threading.Event) -> None:
         for fingerprint in self.wanted:
             self._room.acquire()
             if self.done:
                 return
             data = None
             try:
-                data = load(fingerprint)
-            finally:  # even if `load` raises: the request must not wait for ever
+                self.sources[fingerprint], data = next(blocks, ("", None))
+            finally:  # even if a store raises: the request must not wait for ever
                 self.arrived.put((fingerprint, data))
                 news.set()
             if data is None:

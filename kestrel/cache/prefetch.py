@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from kestrel.cache.fetch import Fetch, Load
+from kestrel.cache.fetch import Blocks, Fetch
 from kestrel.engine.request import Request
 
 AHEAD_BYTES = 16 << 20  # that one request's thread may read before the engine has taken them
@@ -35,12 +35,12 @@ class Prefetcher:
     def under_way(self) -> list[Fetch]:
         return [fetch for fetch in self.fetches.values() if not fetch.done]
 
-    def has_tried(self, request: Request, wanted: Sequence[bytes], load: Load) -> bool:
+    def has_tried(self, request: Request, wanted: Sequence[bytes], blocks: Blocks) -> bool:
         """Start reading, unless the same blocks are on their way for another request."""
         if request not in self.fetches:
             if any(fetch.wanted[0] == wanted[0] for fetch in self.under_way):
                 return False
-            self.fetches[request] = Fetch(load, wanted, self._ahead, self._news)
+            self.fetches[request] = Fetch(blocks, wanted, self._ahead, self._news)
         return self.fetches[request].done
 
     def collect(self, place: Place) -> None:

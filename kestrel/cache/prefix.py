@@ -3,15 +3,19 @@
 The cache is one more holder of a block in the pool, so a cached block outlives its request.
 """
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from kestrel.cache.eviction import Policy
 from kestrel.cache.fingerprint import Fingerprints, fingerprints, root
+from kestrel.cache.ledger import Ledger
+from kestrel.cache.tenants import in_scope, scope_of, tenant_id
 from kestrel.cache.tree import Entry, PrefixTree
-from kestrel.engine.cache import Cache
+from kestrel.engine.cache import Cache, Preempt
 from kestrel.engine.pool import BlockPool
 from kestrel.engine.request import Request
+from kestrel.engine.reuse import Reuse
 
 
 class PrefixCache(Cache):
@@ -27,7 +31,7 @@ class PrefixCache(Cache):
         fingerprints: Fingerprints = fingerprints,
     ) -> None:
         self.pool, self.identity, self.fingerprints = pool, identity, fingerprints
-        self.tree = self.new_tree(policy)
+        self.tree, self.ledger = self.new_tree(policy), Ledger(pool.num_blocks, pool.block_size)
         self.pinned: dict[Request, list[Entry]] = {}  # each running request's cached blocks
         self.counts: Counter[str] = Counter()
 
@@ -46,6 +50,8 @@ class PrefixCache(Cache):
             if [len(fingerprint) for fingerprint in new] != [32] * (blocks - len(known)):
                 raise ValueError("A fingerprint function must give 32 bytes for each full block.")
             known += new
+            if request in self.pinned:
+                self.ledger.record(request, len(known) - len(new))
         return known[:blocks]
 
     def prepare(self, request: Request) -> None:
@@ -94,7 +100,8 @@ class PrefixCache(Cache):
             self.tree.unpin(entry)
 
     def evict(self) -> None:
-        self.pool.release(self.tree.evict().block)
+        self.pool.release((entry := self.tree.evict()).block)
+        self.ledger.evicted(entry.fingerprint)
         self.counts["evictions"] += 1
 
     def shared(self, request: Request) -> int:
@@ -108,6 +115,32 @@ class PrefixCache(Cache):
             and self.chain(other, hits + 1)[hits] == wanted[hits]
             for other in running
         )
+
+    def account_for(self, request: Request) -> Reuse:
+        self.prepare(request)
+        why: tuple[str, int | None] = "complete", None
+        if (hits := request.computed // self.pool.block_size) < len(self.reusable(request)):
+            why = self.ledger.why_missing(request, hits)
+        elif request.first_wanted < len(request.tokens) - 1:
+            why = "scored", None
+        self.ledger.record(request)
+        return Reuse(request.computed, 0, 0, *why)
+
+    def reset(self, cache_salt: str | None, everyone: bool, preempt: Preempt) -> None:
+        self.forget({None if everyone else scope_of(cache_salt)}, preempt)
+
+    def forget(self, scopes: Set[str | None], preempt: Preempt) -> None:
+        """Drop some tenants' blocks from memory."""
+        for request in reversed(list(self.pinned)):
+            if in_scope(tenant_id(request.cache_salt), scopes):
+                preempt(request)
+        self.ledger.clear(scopes)
+        for entry in reversed(list(self.tree.entries.values())):  # children come after parents
+            if not (entry.users or entry.children or self.ledger.owner(entry.fingerprint)):
+                entry.rank = -math.inf
+                self.tree.offer(entry)
+                while not entry.evicted:
+                    self.pool.release(self.tree.evict().block)
 
     def stats(self) -> dict[str, int]:
         return dict(self.counts)

@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,22 +23,6 @@ TICK = 1_000  # nanoseconds between a block's time and its parent's
 ABANDONED = 60 * 10**9  # a temporary file this old has lost its writer
 SHARD = re.compile(r"v[0-9]+/[0-9a-f]{2}")
 OURS = re.compile(r"[0-9a-f]{64}\.(safetensors|[0-9a-f]{16}\.tmp)")
-
-
-class Store(Protocol):
-    """Any method may raise. Several threads may `load` at once; the writer's runs the rest."""
-
-    def load(self, fingerprint: bytes) -> np.ndarray | None:
-        """The block's bytes, or None if it is not here."""
-
-    def save(self, fingerprint: bytes, parent: bytes | None, kv: np.ndarray) -> bool:
-        """Keep a block if it is worth its room, and return whether it was kept."""
-
-    def touch(self, chain: Sequence[bytes]) -> int:
-        """Mark a prefix as just used. Return how many of its leading blocks are here."""
-
-    def tidy(self) -> None:
-        """Bring the store within its quota. Called on opening and on closing."""
 
 
 class File(NamedTuple):

@@ -1,26 +1,29 @@
-"""The prefix cache with one more level below it: a store that outlives the process (day 27)."""
+"""The prefix cache with more levels below it: stores that outlive the process (day 27)."""
 
 import threading
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Protocol
+from itertools import takewhile
+from typing import Any, Protocol
 
 import numpy as np
 
 from kestrel.cache.eviction import Policy
 from kestrel.cache.fingerprint import Fingerprints
+from kestrel.cache.ledger import Ledger
 from kestrel.cache.prefetch import Place, Prefetcher
 from kestrel.cache.prefix import PrefixCache
+from kestrel.cache.tenants import in_scope, is_of_a_key, scope_of, tenant_id
+from kestrel.cache.tiers import Scopes, Store, Tier, Tiers
 from kestrel.cache.tree import Entry
 from kestrel.cache.writer import Writer
+from kestrel.engine.cache import Preempt
 from kestrel.engine.guard import uninterrupted
 from kestrel.engine.pool import BlockPool
 from kestrel.engine.request import Request
-
-if TYPE_CHECKING:  # its module imports the file format's libraries
-    from kestrel.cache.store import Store
+from kestrel.engine.reuse import Reuse
 
 IN_FLIGHT_BYTES = 256 << 20  # of copies that wait for a slow disk
 
@@ -45,15 +48,20 @@ class TieredCache(PrefixCache):
         policy: Policy,
         identity: object,
         fingerprints: Fingerprints,
-        store: "Store",
+        stores: Sequence[Tier],  # nearest first
         memory: Memory,
+        ledger: Ledger,  # the stores ask it whose each block is
     ) -> None:
         super().__init__(pool, policy, identity, fingerprints)
-        self.store, self.memory, self.writer = store, memory, self.new_writer()
+        self.stores, self.memory, self.ledger = stores, memory, ledger
+        self.store: Store = (tiers := Tiers(stores))
+        self.writer = self.new_writer(tiers.send)
+        self.hits: Counter[str] = Counter()  # blocks, by the store that gave them
+        self._latest: Counter[str] = Counter()  # the same, for the latest claim
         self.unsaved: deque[Entry] = deque(maxlen=2 * pool.num_blocks)  # not yet copied
         self.max_jobs = max(2, min(4096, IN_FLIGHT_BYTES // memory.block_bytes))
         self.prefetcher = Prefetcher(memory.block_bytes)
-        self.writer.jobs.put(store.tidy)
+        self.writer.jobs.put(tiers.tidy)
 
     @property
     def idle(self) -> int:  # type: ignore[override]
@@ -61,14 +69,21 @@ class TieredCache(PrefixCache):
 
     def ready(self, request: Request) -> bool:
         wanted = self.reusable(request)[len(self.lookup(request)) :]
-        return not wanted or self.prefetcher.has_tried(request, wanted, self.read_block)
+        return not wanted or self.prefetcher.has_tried(request, wanted, self._read(request, wanted))
 
     def claim(self, request: Request) -> None:
         """After the blocks in memory, go on with those from disk."""
         super().claim(request)
+        self._latest.clear()
         self.restore_prefix(request)
+        self.hits += self._latest
         self._drop_fetch(request)
+
+    def account_for(self, request: Request) -> Reuse:
+        disk, shared = (self._latest[name] * self.pool.block_size for name in ("disk", "shared"))
+        reuse = super().account_for(request)
         self._mark_used(request)
+        return reuse._replace(memory=reuse.memory - disk - shared, disk=disk, shared=shared)
 
     def evict(self) -> None:
         if self.tree.idle or not self.prefetcher.held:
@@ -99,6 +114,24 @@ class TieredCache(PrefixCache):
         self._mark_used(request)
         super().release(request)
 
+    def reset(self, cache_salt: str | None, everyone: bool, preempt: Preempt) -> None:
+        super().reset(cache_salt, everyone, preempt)
+        self.flush()
+        for store in self.stores:
+            store.reset(None if everyone else scope_of(cache_salt), is_of_a_key(cache_salt))
+            self.obey_notices(preempt)  # its own
+
+    def obey_notices(self, preempt: Preempt) -> None:
+        for store in self.stores:
+            store.obey_notices(partial(self.forget, preempt=preempt))
+
+    def forget(self, scopes: Scopes, preempt: Preempt) -> None:
+        for request in list(self.prefetcher.fetches):
+            if in_scope(tenant_id(request.cache_salt), scopes):
+                self._drop_fetch(request)
+        super().forget(scopes, preempt)
+        self.writer.jobs.put(self.store.tidy)  # to measure what is left
+
     def flush(self) -> None:
         self.writer.jobs.join()
         while self.unsaved:
@@ -117,9 +150,14 @@ class TieredCache(PrefixCache):
             self.writer.jobs.put(self.store.tidy)  # others may have been writing too
         self.writer.jobs.put(None)
         self.writer.thread.join()
+        for store in self.stores:
+            store.close()
 
     def stats(self) -> dict[str, int]:
-        return super().stats() | {"disk_errors": self.writer.errors}
+        counts = super().stats() | {"disk_errors": self.writer.errors}
+        for store in self.stores:
+            counts |= store.stats()
+        return counts | {f"{name}_hit_blocks": self.hits[name] for name in ("disk", "shared")}
 
     def add(self, fingerprint: bytes, parent: Entry | None, block: int) -> Entry:
         entry = super().add(fingerprint, parent, block)
@@ -136,14 +174,19 @@ class TieredCache(PrefixCache):
             if (block := self.from_disk(fingerprint, request)) is None:
                 break
             self.lend(self.tree.add(fingerprint, pinned[-1] if pinned else None, block), request)
-            self.counts["disk_hit_blocks"] += 1
 
     def from_disk(self, fingerprint: bytes, request: Request) -> int | None:
         """The block that was fetched ahead. If there is none, the engine has to wait for a read."""
         fetch = self.prefetcher.fetches.get(request)
-        if fetch and (fingerprint in fetch.blocks or fingerprint == fetch.missing):
-            return fetch.blocks.pop(fingerprint, None)
-        return None if (data := self.read_block(fingerprint)) is None else self.place_block(data)
+        if fetch and fingerprint in fetch.blocks:
+            self._latest[fetch.sources[fingerprint]] += 1
+            return fetch.blocks.pop(fingerprint)
+        if (fetch and fingerprint == fetch.missing) or (
+            data := self.read_block(fingerprint)
+        ) is None:
+            return None
+        self._latest[self.stores[0].name] += 1
+        return self.place_block(data)
 
     def read_block(self, fingerprint: bytes) -> np.ndarray | None:
         """A block's bytes from the store. Whatever goes wrong is counted, and is a miss."""
@@ -174,6 +217,15 @@ class TieredCache(PrefixCache):
             entry = self.unsaved.popleft()
             if not entry.evicted:
                 self.writer.jobs.put(partial(write, entry, self.memory.copy_block(entry.block)))
+
+    def _read(self, request: Request, wanted: Sequence[bytes]) -> Iterator[tuple[str, np.ndarray]]:
+        """For a fetch's thread: the blocks that each store has in turn, and that store's name."""
+        done, tenant = 0, tenant_id(request.cache_salt)
+        for store in self.stores:
+            local: Any = takewhile(lambda kv: kv is not None, map(self.read_block, wanted[done:]))
+            for data in store.load_chain(tenant, wanted[done:]) if store.is_remote else local:
+                yield store.name, data
+                done += 1
 
     @contextmanager
     def _placing(self) -> Iterator[Place]:

@@ -11,8 +11,8 @@ log = logging.getLogger("kestrel")
 class Writer:
     """Runs jobs in order. Not an executor: those refuse new work while Python is exiting."""
 
-    def __init__(self) -> None:
-        self.errors = 0
+    def __init__(self, when_idle: Callable[[], None]) -> None:
+        self.errors, self._when_idle = 0, when_idle
         self.jobs: queue.Queue[Callable[[], object] | None] = queue.Queue()
         self._warned: set[object] = set()
         self.thread = threading.Thread(target=self._work, name="kestrel-writer", daemon=True)
@@ -28,10 +28,15 @@ class Writer:
 
     def _work(self) -> None:
         while job := self.jobs.get():
-            try:
-                job()
-            except Exception as error:
-                self.failed(error)
-            finally:
-                self.jobs.task_done()
+            self._try(job)
+            if self.jobs.empty():
+                self._try(self._when_idle)
+            self.jobs.task_done()
+        self._try(self._when_idle)
         self.jobs.task_done()
+
+    def _try(self, job: Callable[[], object]) -> None:
+        try:
+            job()
+        except Exception as error:
+            self.failed(error)

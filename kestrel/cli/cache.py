@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option, Typer
 
-from kestrel.cli.shell import FROM_ENVIRONMENT, app, notes
+from kestrel.cli.shell import ENGINE_FLAGS, app, notes
 
 if TYPE_CHECKING:
     from kestrel.cache.store import DiskStore
@@ -91,7 +91,10 @@ def clear(
     ] = None,
     cache_url: Annotated[
         list[str] | None,
-        Option(help="A shared cache, with its password.", envvar=FROM_ENVIRONMENT["cache_url"]),
+        Option(
+            help="A shared cache, with its password.",
+            envvar=ENGINE_FLAGS["cache_url"].metadata["env"],
+        ),
     ] = None,
 ) -> None:
     """Delete Kestrel's blocks from a folder, and from the shared caches that it was used with.
@@ -100,22 +103,24 @@ def clear(
     --cache-salt delete those as well.
     """
     from kestrel.base.machine import in_bytes
+    from kestrel.cache.tenants import is_of_a_key, key_salt, scope_of
     from kestrel.sharing.clearing import clear_servers
     from kestrel.sharing.connection import Connection
     from kestrel.upkeep import clearing
-    from kestrel.upkeep.labels import Choice, model_name
-    from kestrel.upkeep.tenants import is_of_a_key, key_salt, scope_of
+    from kestrel.upkeep.labels import Selection, model_name
 
     store, given = _open(cache_dir), [Connection(url) for url in cache_url or ()]
     name = None if model is None else model_name(model)
     salts = [key_salt(key, cache_salt) for key in api_key] if api_key else [cache_salt]
-    choices = [Choice(name, tenant=None if salt is None else scope_of(salt)) for salt in salts]
+    selections = [
+        Selection(name, tenant=None if salt is None else scope_of(salt)) for salt in salts
+    ]
     files = clearing.Deleted()
     try:
-        for salt, choice in zip(salts, choices, strict=True):
-            files |= clearing.clear(store, choice, is_of_a_key(salt))
+        for salt, selection in zip(salts, selections, strict=True):
+            files |= clearing.clear(store, selection, is_of_a_key(salt))
         labels = {label for file, label in files.items() if not file.path.endswith(".tmp")}
-        shared, left = clear_servers(store.home, choices, labels, given)
+        shared, left = clear_servers(store.home, selections, labels, given)
     except OSError as error:
         raise ValueError(
             f"Cannot change {error.filename or store.home}: {error.strerror}. Blocks may be left "
@@ -134,7 +139,7 @@ def clear(
             "the server is up, with any password in KESTREL_CACHE_URL. If it is gone for good, "
             f"delete the shared-v1-*.json files that name it in {store.home}."
         )
-    if len(files) == unlabelled and not shared and choices != [Choice()]:
+    if len(files) == unlabelled and not shared and selections != [Selection()]:
         print("No block has that owner. `kestrel cache stats` names the models.")
 
 

@@ -22,7 +22,9 @@ def serve(
     api_key: Annotated[
         list[str] | None,
         Option(
-            help="Clients must send this. Repeat it for more tenants.", envvar="KESTREL_API_KEY"
+            metavar="KEY",
+            help="Clients must send this. Repeat it for more tenants.",
+            envvar="KESTREL_API_KEY",
         ),
     ] = None,
     allow_host: Annotated[
@@ -82,16 +84,19 @@ def serve(
 
 def _settings(llm: "LLM") -> dict[str, object]:
     """What was given, and where that left a choice to the engine, what it chose."""
+    from kestrel.tiers import connect
+
     engine, kernels = llm.engine, llm.engine.runner.kernels
-    far = getattr(engine.scheduler.cache, "far", None)
+    server = connect(llm.options.cache_url)
     return vars(llm.options) | {
+        "parts": None,
         "device": kernels.device,
         "dtype": str(kernels.dtype).removeprefix("torch."),
         "kernels": kernels.numerics,
         "num_threads": getattr(kernels, "threads", None),
         "num_blocks": engine.scheduler.pool.num_blocks,
         "max_model_len": engine.max_len,
-        "cache_url": far and far.connection.address,  # without the password
+        "cache_url": server and server.address,  # without the password
     }
 
 

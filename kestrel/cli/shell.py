@@ -6,13 +6,14 @@ import sys
 import unicodedata
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from pathlib import Path
+from dataclasses import fields
 from typing import Annotated, Any
 
 import typer
 from rich.console import Console
 
 import kestrel
+from kestrel.options import Options
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -22,30 +23,7 @@ app = typer.Typer(
 )
 notes = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
-# Name: (type, help, the default to show). The defaults themselves live in `LLM` alone.
-ENGINE_FLAGS: dict[str, tuple[Any, str, str | bool]] = {
-    "model": (str, "A hub id or a folder.", "HuggingFaceTB/SmolLM2-135M-Instruct"),
-    "revision": (str, "A branch, tag or commit on the hub.", "main"),
-    "device": (str, "cpu or cuda.", "auto"),
-    "dtype": (str, "bfloat16, float16 or float32.", "auto"),
-    "quantization": (str, "Hold the weights as int8 or int4.", False),
-    "kv_cache_dtype": (str, "int8 nearly halves the KV.", "auto"),
-    "draft": (str, "Guess tokens: ngram, or a smaller model.", False),
-    "kernels": (str, "cpu, cpu-dot, triton or reference.", "auto"),
-    "block_size": (int, "Tokens in a KV block.", "16"),
-    "num_blocks": (int, "Blocks in the KV pool.", "from free memory"),
-    "max_num_seqs": (int, "Requests in a step.", "64"),
-    "max_num_batched_tokens": (int, "Tokens in a step.", "512"),
-    "max_model_len": (int, "The context length.", "the model's"),
-    "num_threads": (int, "CPU threads.", "all"),
-    "tensor_parallel_size": (int, "Processes to split the model over.", "1"),
-    "enable_prefix_caching": (bool, "Reuse KV between requests.", "on"),
-    "eviction": (str, "lru, fifo, lfu or kestrel.", "lru"),
-    "cache_dir": (Path, "Keep KV blocks in this folder.", False),
-    "cache_bytes": (str, "That folder's quota, such as 20GB.", "the last given, or 4GiB"),
-    "cache_url": (str, "Share KV blocks through redis://host:port.", False),
-}
-FROM_ENVIRONMENT = {"cache_url": "KESTREL_CACHE_URL"}  # other users can read a command's flags
+ENGINE_FLAGS = {each.name: each for each in fields(Options) if each.metadata}
 
 
 def _print_version(asked: bool) -> None:
@@ -70,7 +48,8 @@ Mine = Annotated[
     bool, typer.Option("--mine", help="Run your parts, from my_kestrel/ or MY_KESTREL.")
 ]
 IgnoreField = Annotated[
-    list[str] | None, typer.Option(help="Accept this field of a request, and do nothing with it.")
+    list[str] | None,
+    typer.Option(metavar="NAME", help="Accept this field of a request, and do nothing with it."),
 ]
 
 
@@ -98,12 +77,13 @@ def with_engine_flags(command: Callable[..., None]) -> Callable[..., None]:
         command(options, **given)
 
     parameters = list(inspect.signature(command).parameters.values())[1:]
-    for name, (kind, help, shown) in ENGINE_FLAGS.items():
+    for name, each in ENGINE_FLAGS.items():
+        kind, default = each.metadata["kind"], "on" if each.default is True else each.default
         option = typer.Option(
-            help=help,
-            show_default=shown,
+            help=each.metadata["help"],
+            show_default=str(default or each.metadata["unset"]) or False,
             rich_help_panel="Engine",
-            envvar=FROM_ENVIRONMENT.get(name),
+            envvar=each.metadata.get("env"),
         )
         flag = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None)
         parameters.append(flag.replace(annotation=Annotated[kind | None, option]))

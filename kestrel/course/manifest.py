@@ -21,11 +21,11 @@ EXEMPT = (
     "kestrel.course",
     "kestrel.assembly",
     "kestrel.options",
+    "kestrel.parts",
     "kestrel.tiers",
     "kestrel.devices",
     "kestrel.llm",
     "kestrel.cli",
-    "kestrel.base.moved",
 )
 
 

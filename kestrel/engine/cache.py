@@ -1,8 +1,11 @@
 """What the scheduler and the engine ask of a prefix cache (day 22)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from kestrel.engine.request import Request
+from kestrel.engine.reuse import Reuse
+
+Preempt = Callable[[Request], None]
 
 
 class Cache:
@@ -33,6 +36,10 @@ class Cache:
     def claim(self, request: Request) -> None:
         """Start the request's block table with whatever is cached, and set `computed`."""
 
+    def account_for(self, request: Request) -> Reuse:
+        """After `claim`: where the request's blocks came from, and why there were no more."""
+        return Reuse()
+
     def publish(self, request: Request) -> None:
         """Take note of the blocks that the request has just filled."""
 
@@ -49,6 +56,12 @@ class Cache:
     def wait(self, seconds: float) -> bool:
         """With nothing to run: wait for a request to become `ready`. Return whether one did."""
         return False
+
+    def reset(self, cache_salt: str | None, everyone: bool, preempt: Preempt) -> None:
+        """Clear one salt's blocks, or everyone's, from every tier. Their users start again."""
+
+    def obey_notices(self, preempt: Preempt) -> None:
+        """Between steps: forget what others have cleared from a tier that this cache uses too."""
 
     def flush(self) -> None:
         """Wait until every block that can be saved has been."""

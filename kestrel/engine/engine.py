@@ -8,7 +8,8 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
 
 from kestrel.base.forks import is_forked, refuse_a_fork
 from kestrel.engine.guard import uninterrupted
@@ -41,9 +42,11 @@ class Engine:
         runner: Runner,
         sampler: Sampler,
         eos_ids: frozenset[int],
+        speculation: Callable[[Engine], AbstractContextManager[object]] = nullcontext,
+        custom_parts: Sequence[str] = (),
     ) -> None:
         self.intake, self.scheduler, self.runner, self.sampler = intake, scheduler, runner, sampler
-        self.eos_ids, self.watchdog = eos_ids, Watchdog()
+        self.eos_ids, self.speculation, self.watchdog = eos_ids, speculation, Watchdog(custom_parts)
         # A reply's last token needs no KV, so a request may end one token past the pool.
         self.max_len = min(intake.max_len, intake.pool_tokens + 1)
         self.lock = threading.RLock()
@@ -64,6 +67,7 @@ class Engine:
         """Queue a request that has been checked already."""
         refuse_a_fork()
         with self.lock:
+            self.scheduler.cache.obey_notices(self.scheduler.preempt)
             self.scheduler.cache.prepare(request)
             self.scheduler.add(request)
 
@@ -76,10 +80,11 @@ class Engine:
         refuse_a_fork()  # a forked copy of this process has none of its threads
         with self.lock, uninterrupted():
             self._abort_abandoned()  # streams that nobody is reading any more
-            gained = self.run_step()
+            with self.speculation(self):  # appendix 33. Without guesses, it does nothing
+                gained = self.run_step()
             self._abort_abandoned()
             self.watchdog.after_step(self.scheduler)  # raises if the steps get nowhere
-            return gained
+            return [request for request in gained if not request.error]
 
     def run_step(self) -> list[Request]:
         """The step itself. `step` keeps other threads and Ctrl-C out of it."""
@@ -147,15 +152,15 @@ class Engine:
     def flush(self) -> None:
         """Wait until every block that can be saved has been."""
         with self.lock:
-            _tell("flush", self.scheduler.cache, self.runner)
+            self.scheduler.cache.flush()
+            self.runner.flush()
 
     def stats(self) -> dict[str, int]:
         """Counts since the start, and the state of the queues and the pool now."""
         scheduler, pool, cache = self.scheduler, self.scheduler.pool, self.scheduler.cache
         with self.lock:
             counts = dict.fromkeys(COUNTERS, 0) | scheduler.counts
-            for more in _tell("stats", cache, self.runner):
-                counts |= more
+            counts |= cache.stats() | self.runner.stats()
             return counts | {
                 "waiting": len(scheduler.waiting),
                 "running": len(scheduler.running),
@@ -212,9 +217,5 @@ def _close(lock: threading.RLock, scheduler: Scheduler, runner: Runner) -> None:
         return
     with lock:
         _abort(scheduler, [*scheduler.waiting, *scheduler.running])
-        _tell("close", scheduler.cache, runner)
-
-
-def _tell(method: str, *parts: object) -> list[Any]:
-    """A part from before it had such a method has nothing to do."""
-    return [getattr(part, method)() for part in parts if hasattr(part, method)]
+        scheduler.cache.close()
+        runner.close()

@@ -7,7 +7,7 @@ import numpy as np
 from kestrel.engine.request import Request
 from kestrel.engine.scheduler import Work
 from kestrel.engine.scoring import score_prompt
-from kestrel.engine.span import next_span
+from kestrel.engine.span import joined, next_span
 from kestrel.kernels.interface import Array, Span, block_bytes, make_batch
 from kestrel.model.llama import Llama
 
@@ -40,7 +40,7 @@ class Runner:
 
     def forward(self, spans: list[Span]) -> Array:
         """A row of logits for each span that wants one."""
-        batch = self.make_batch(spans, self.block_size).map(self.kernels.upload)
+        batch = joined(self.make_batch(spans, self.block_size), spans).map(self.kernels.upload)
         return self.model.forward(batch, self.layers)
 
     def copy_block(self, block: int) -> Callable[[], np.ndarray]:

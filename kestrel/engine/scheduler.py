@@ -1,6 +1,7 @@
 """Decide which requests compute how many tokens in the next step (day 22)."""
 
 from collections import Counter, OrderedDict
+from collections.abc import Callable
 from itertools import islice
 
 from kestrel.engine.cache import Cache
@@ -57,12 +58,31 @@ class Scheduler:
         """
         room = self.available
         for request in islice(self.waiting, self.max_seqs - len(self.running)):
-            room -= self.pool.blocks_for(len(request.tokens)) - self.cache.shared(request)
+            room -= self.blocks_to_start(request)
             if room < 0 or self.cache.should_wait(request, self.running):
                 return None
             if self.cache.ready(request):
                 return request
         return None
+
+    def blocks_to_start(self, request: Request) -> int:
+        """Those that it shares with a running request cost nothing."""
+        return self.pool.blocks_for(len(request.tokens)) - self.cache.shared(request)
+
+    def prioritise(self, rank: Callable[[Request], int]) -> None:
+        """Sort both queues, lowest rank first, and preempt whoever is in the way of a lower one."""
+        self.running.sort(key=rank)
+        blocks = 0
+        for seats, request in enumerate(sorted(self.waiting, key=rank), 1):
+            if not self.running or rank(self.running[-1]) <= rank(request):
+                break
+            blocks += self.blocks_to_start(request)
+            while self.running and rank(self.running[-1]) > rank(request):
+                if len(self.running) + seats <= self.max_seqs and blocks <= self.available:
+                    break
+                self.preempt(self.running[-1])
+        for request in sorted(self.waiting, key=rank):
+            self.waiting.move_to_end(request)
 
     @property
     def available(self) -> int:
@@ -105,12 +125,13 @@ class Scheduler:
             self.pool.release(request.block_table.pop())
         request.computed = 0
 
-    # The statistics. No decision depends on them.
+    # The accounts. No plan depends on them.
 
     def count_admission(self, request: Request) -> None:
         """After `claim`. A request that comes back from a preemption is not counted again."""
+        reuse = self.cache.account_for(request)
         if not request.preemptions:
-            request.cached_tokens = request.computed
+            request.cached_tokens, request.reuse = request.computed, reuse
             self.counts.update(prompt_tokens=request.prompt_tokens, cached_tokens=request.computed)
 
     def count_step(self, work: Work) -> None:

@@ -10,8 +10,8 @@ MOST_STALLS = 100  # Kestrel's own scheduler stalls only in a step that preempts
 class Watchdog:
     """Counts the steps that computed nothing new, since a request last reached the sampler."""
 
-    def __init__(self) -> None:
-        self.custom_parts: Sequence[str] = ()  # for the error to name
+    def __init__(self, custom_parts: Sequence[str]) -> None:
+        self.custom_parts = custom_parts  # for the error to name
         self.stalls = self.computed = 0
 
     def reset(self) -> None:

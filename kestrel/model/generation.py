@@ -1,4 +1,4 @@
-"""The sampling settings that a model's makers recommend (day 23)."""
+"""The sampling settings that a model's makers recommend (day 17)."""
 
 from pathlib import Path
 from typing import Any

@@ -9,10 +9,10 @@ from typing import Any
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import HfHubHTTPError
 
+from kestrel.model import DEFAULT_MODEL as DEFAULT_MODEL
 from kestrel.model.download import Progress, download
 from kestrel.model.jsonfile import read_json
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WHOLE, INDEX = "model.safetensors", "model.safetensors.index.json"
 
 

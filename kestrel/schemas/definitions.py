@@ -1,4 +1,4 @@
-"""Take a schema apart into flat definitions, which hold only keywords that constrain a value."""
+"""Take a schema apart into flat definitions, of keywords that constrain a value (day 23)."""
 
 import reprlib
 from collections import defaultdict
@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from kestrel.schemas import limits
-from kestrel.schemas.keywords import ALTERNATIVES, BY_NAME, NESTED, constraints_of
+from kestrel.schemas.keywords import ALTERNATIVES, BY_NAME, IN_A_LIST, NESTED, constraints_of
 from kestrel.schemas.limits import Budget, SchemaError, require_at_most
 
 PREFIX = "#/$defs/"
@@ -64,7 +64,7 @@ class Definitions(dict[str, Schema]):
                 require_at_most(len(value), limits.MAX_PROPERTIES, "properties in one object")
             if key in BY_NAME and isinstance(value, dict):
                 copy[key] = {name: self._copy(inner, *where) for name, inner in value.items()}
-            elif key in NESTED and isinstance(value, list):
+            elif key in IN_A_LIST and isinstance(value, list):
                 copy[key] = [self._copy(inner, *where) for inner in value]
             elif key in NESTED:
                 copy[key] = self._copy(value, *where)

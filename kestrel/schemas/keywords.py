@@ -1,4 +1,4 @@
-"""Which keywords of a schema constrain a value, and how to say them so that llguidance can."""
+"""Which keywords of a schema constrain a value, and how to say them to llguidance (day 23)."""
 
 from typing import Any
 
@@ -7,10 +7,10 @@ from kestrel.schemas.limits import SchemaError
 
 ALTERNATIVES = "anyOf", "oneOf"
 BY_NAME = {"properties", "patternProperties", "dependentSchemas"}  # each holds schemas, by name
-NESTED = {  # each holds a schema, or a list of them
-    *(*ALTERNATIVES, "allOf", "not", "if", "then", "else", "contains", "propertyNames"),
-    *("items", "prefixItems", "additionalItems", "additionalProperties"),
-    *("unevaluatedItems", "unevaluatedProperties"),
+IN_A_LIST = {*ALTERNATIVES, "allOf", "items", "prefixItems"}
+NESTED = {  # each holds a schema, or if it is one of those, maybe a list of them
+    *(*IN_A_LIST, "not", "if", "then", "else", "contains", "propertyNames"),
+    *("additionalItems", "additionalProperties", "unevaluatedItems", "unevaluatedProperties"),
 }
 UPPER, LOWER = ("maximum", "exclusiveMaximum"), ("minimum", "exclusiveMinimum")
 CONSTRAINTS = {

@@ -1,4 +1,4 @@
-"""How large a schema may be. Past these, llguidance takes minutes, or overflows its stack."""
+"""How large a schema may be before llguidance takes minutes, or overflows its stack (day 23)."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

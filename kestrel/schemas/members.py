@@ -1,4 +1,4 @@
-"""Rules for members that come in any order, and each at most once: an object's, or a set's.
+"""Rules for an object's or a set's members, which come in any order, and at most once (day 23).
 
 A rule of llguidance's can carry a number of 64 bits, `rule::_`, which here says what has come.
 """

@@ -1,4 +1,4 @@
-"""Write schemas as rules of a grammar, in llguidance's dialect of Lark.
+"""Write schemas as rules of a grammar, in llguidance's dialect of Lark (day 23).
 
 llguidance can do that itself, but it holds an object's keys to the schema's order. A model that
 skips a key and comes back to it would lose it. So objects, and what leads to them, are written

@@ -16,9 +16,9 @@ from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import JSONResponse
 
+from kestrel.cache.tenants import key_salt
 from kestrel.serve.errors import ApiError
 from kestrel.serve.records import Asgi
-from kestrel.upkeep.tenants import key_salt
 
 ANY = "*"
 USUAL_PORTS = {"http": 80, "https": 443}

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
@@ -11,6 +11,7 @@ from pydantic import Field
 from kestrel.serve.chat_fields import Message, Tool
 from kestrel.serve.errors import ApiError
 from kestrel.serve.fields import Items
+from kestrel.serve.loop import EngineLoop
 from kestrel.serve.protocol import (
     Body,
     ChatCompletionRequest,
@@ -18,10 +19,8 @@ from kestrel.serve.protocol import (
     GenerationRequest,
     Salt,
 )
+from kestrel.serve.reading import RequestReader
 from kestrel.serve.workers import LIGHT_BYTES, LongResponse
-
-if TYPE_CHECKING:
-    from kestrel.serve.app import Api
 
 
 class TokenizeRequest(Body):
@@ -46,8 +45,8 @@ class ResetRequest(Body):
 
 
 class Extras:
-    def __init__(self, api: "Api") -> None:
-        self.api = api
+    def __init__(self, loop: EngineLoop, reader: RequestReader) -> None:
+        self.loop, self.reader = loop, reader
 
     def add_to(self, router: APIRouter) -> None:
         routes: dict[str, Callable[[Request], Awaitable[Response]]] = {
@@ -63,8 +62,8 @@ class Extras:
 
     async def tokenize(self, http: Request) -> Response:
         """Counting is how a client learns that a text is too long, so the context is no limit."""
-        body = await self.api.read(http, TokenizeRequest)
-        self.api.require_model(body.model)
+        body = await self.reader.read(http, TokenizeRequest)
+        self.reader.require_model(body.model)
         if (body.prompt is None) == (body.messages is None):
             raise ApiError(400, "Send either prompt or messages.", param="prompt")
         if body.messages and body.add_special_tokens:
@@ -72,18 +71,18 @@ class Extras:
         return await self._respond(body, partial(self._tokenized, body))
 
     async def detokenize(self, http: Request) -> Response:
-        body = await self.api.read(http, DetokenizeRequest)
-        self.api.require_model(body.model)
+        body = await self.reader.read(http, DetokenizeRequest)
+        self.reader.require_model(body.model)
         return await self._respond(body, partial(self._detokenized, body))
 
     async def render_chat(self, http: Request) -> Response:
         """The token ids that the same body would be run on. A router chooses by them."""
-        body = await self.api.read(http, ChatCompletionRequest)
+        body = await self.reader.read(http, ChatCompletionRequest)
         return await self._respond(body, lambda: self._rendered(body)[0])
 
     async def render_text(self, http: Request) -> Response:
-        body = await self.api.read(http, CompletionRequest)
-        self.api.loop.require_few_enough(body.replies)
+        body = await self.reader.read(http, CompletionRequest)
+        self.loop.require_few_enough(body.replies)
         return await self._respond(body, partial(self._rendered, body))
 
     async def reset(self, http: Request) -> Response:
@@ -91,8 +90,8 @@ class Extras:
         if "cache_salt" in http.query_params:
             raise ApiError(400, "Send cache_salt in a JSON body.", param="cache_salt")
         size = http.headers.get("transfer-encoding") or int(http.headers.get("content-length", 0))
-        sent = (await self.api.read(http, ResetRequest)).cache_salt if size else None
-        loop, salt = self.api.loop, self.api.keys.salt(http.headers, sent)
+        sent = (await self.reader.read(http, ResetRequest)).cache_salt if size else None
+        loop, salt = self.loop, self.reader.keys.salt(http.headers, sent)
         try:
             await loop.between_steps(
                 partial(loop.llm.reset_prefix_cache, cache_salt=salt, unsalted=salt is None)
@@ -102,17 +101,17 @@ class Extras:
         return JSONResponse({"success": True})
 
     async def _respond(self, body: Body, content: Callable[[], object]) -> Response:
-        return await self.api.workers.run(lambda: LongResponse(content()), body.size > LIGHT_BYTES)
+        return await self.reader.workers.run(
+            lambda: LongResponse(content()), body.size > LIGHT_BYTES
+        )
 
     def _rendered(self, body: GenerationRequest) -> list[dict[str, Any]]:
-        self.api.require_model(body.model)
-        about = {"model": self.api.name, "cache_salt": body.cache_salt}
-        return [
-            about | {"token_ids": ids} for _, ids in self.api.loop.admission.prompt_tokens(body)
-        ]
+        self.reader.require_model(body.model)
+        about = {"model": self.reader.name, "cache_salt": body.cache_salt}
+        return [about | {"token_ids": ids} for _, ids in self.loop.admission.prompt_tokens(body)]
 
     def _tokenized(self, body: TokenizeRequest) -> dict[str, Any]:
-        loop, tokenizer = self.api.loop, self.api.loop.llm.tokenizer
+        loop, tokenizer = self.loop, self.loop.llm.tokenizer
         with ApiError.blaming("messages" if body.messages else "prompt"):
             if body.prompt is not None:
                 tokens = tokenizer.encode(body.prompt, body.add_special_tokens is not False)
@@ -127,7 +126,7 @@ class Extras:
         return found | {"tokens": tokens, "token_strs": pieces}
 
     def _detokenized(self, body: DetokenizeRequest) -> dict[str, Any]:
-        llm = self.api.loop.llm
+        llm = self.loop.llm
         if max(body.tokens, default=0) >= (size := llm.engine.intake.vocab_size):
             raise ApiError(400, f"The last token id is {size - 1}.", param="tokens")
         return {"prompt": llm.tokenizer.spell(body.tokens)}

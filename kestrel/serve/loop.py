@@ -10,17 +10,18 @@ import math
 import queue
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from kestrel.engine.params import SamplingParams
+from kestrel.engine.request import Request
+from kestrel.engine.scheduler import Scheduler
 from kestrel.schemas.limits import SchemaError
 from kestrel.serve.admission import Admission
 from kestrel.serve.errors import ApiError
-from kestrel.serve.fairness import take_turns
 from kestrel.serve.job import Job, Update
 from kestrel.serve.metrics import Metrics
 
@@ -202,6 +203,19 @@ class EngineLoop:
             sent = threading.Event()
             self._http.call_soon_threadsafe(_deliver, mail, sent)  # one wake-up, for everyone
             sent.wait(SENDING)
+
+
+def take_turns(scheduler: Scheduler, jobs: Sequence[Job]) -> None:
+    """A request's priority is how many of its own job's are ahead of it. So jobs share equally."""
+    if len(jobs) < 2 or all(len(job.requests) == 1 for job in jobs):
+        return
+    job_of = {request: job for job in jobs for request in job.requests}
+    ahead, seen = Counter[Request](), Counter[Job]()
+    for request in (*scheduler.running, *scheduler.waiting):
+        if job := job_of.get(request):
+            ahead[request] = seen[job]
+            seen[job] += 1
+    scheduler.prioritise(ahead.__getitem__)
 
 
 def _deliver(mail: Mail, sent: threading.Event) -> None:

@@ -21,6 +21,7 @@ from kestrel.serve.access import Keys, Names
 from kestrel.serve.app import Api
 from kestrel.serve.connections import watched_protocol
 from kestrel.serve.loop import EngineLoop
+from kestrel.serve.reading import RequestReader
 from kestrel.serve.records import PromptLog, recorded
 
 LAST_WORDS = 1  # seconds after the grace, in which a client can read why its reply ended
@@ -78,8 +79,8 @@ class Server:
         self.made_key = keys.make() if is_public and not keys.tenants else None
         if self.made_key:
             print(MADE_KEY.format(self.made_key), file=sys.stderr, flush=True)
-        routes = api(self.loop, self.name, keys, max_body_bytes)
-        routes.client_timeout, routes.ignore_fields = client_timeout, frozenset(ignore_fields)
+        limits = max_body_bytes, client_timeout, frozenset(ignore_fields)
+        routes = api(self.loop, RequestReader(self.name, keys, *limits))
         config = uvicorn.Config(
             recorded(names.guard(routes.app(), is_public), prompts),
             http=watched_protocol(client_timeout, lambda: self._closing_time),

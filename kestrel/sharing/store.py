@@ -10,6 +10,7 @@ import numpy as np
 import valkey
 
 from kestrel.cache import blockfile
+from kestrel.cache.tiers import Tier
 from kestrel.sharing.connection import Connection
 
 PREFIX = f"kestrel:v{blockfile.VERSION}"
@@ -29,8 +30,10 @@ def delete_keys(connection: Connection, engine: str, scope: str | None) -> int:
     return count
 
 
-class SharedStore:
+class SharedStore(Tier):
     """A `Store` whose faults are misses. Saves go out at the next `send`, `touch` or `tidy`."""
+
+    name, is_remote = "shared", True
 
     def __init__(
         self,
@@ -69,6 +72,8 @@ class SharedStore:
 
     def send(self) -> None:
         """It looks again afterwards, in case the blocks were cleared during the trip."""
+        if not self._unsent:
+            return
         trip, unsent, self._unsent = self.client.pipeline(transaction=False), self._unsent, {}
         keys = {name: self.key(tenant, name) for name in unsent if (tenant := self.owner(name))}
         for fingerprint, key in keys.items():
@@ -89,9 +94,14 @@ class SharedStore:
     def tidy(self) -> None:
         self.send()
 
-    def clear(self, scope: str | None) -> None:
-        """Delete this engine's keys: those of some tenants, or all."""
+    def reset(self, scope: str | None, of_a_key: bool) -> None:
         delete_keys(self.connection, self.engine, scope)
+
+    def close(self) -> None:
+        self.client.close()
+
+    def stats(self) -> dict[str, int]:
+        return {"shared_saved_blocks": self.saved, "shared_errors": self.connection.errors}
 
     def _get(self, tenant: str | None, names: Sequence[bytes]) -> Sequence[bytes | None]:
         keys = [self.key(tenant, fingerprint) for fingerprint in names]

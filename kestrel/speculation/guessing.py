@@ -6,6 +6,7 @@ import copy
 import logging
 import operator
 import time
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -13,7 +14,6 @@ from kestrel.engine.request import Request
 from kestrel.engine.scheduler import Scheduler, Work
 from kestrel.kernels.interface import Array, to_numpy
 from kestrel.speculation.costs import Costs
-from kestrel.speculation.joining import joining
 from kestrel.speculation.lookup import Proposer
 from kestrel.speculation.record import Record
 
@@ -32,9 +32,8 @@ class GuessingRunner:
     ) -> None:
         self.plain, self.scheduler, self.proposer = runner, scheduler, proposer
         self.costs, self.max_len = costs, max_len
-        runner.make_batch = joining(runner.make_batch)  # type: ignore[assignment]
         self.records: WeakKeyDictionary[Request, Record] = WeakKeyDictionary()
-        # These three are for the step under way, and `Speculating` empties them.
+        # These three are for the step under way.
         self.guesses: dict[Request, list[int]] = {}
         self.logits: dict[Request, Array] = {}  # row i follows guess i
         self.trials: dict[Request, list[int]] = {}  # guesses that are only marked, and not run
@@ -54,6 +53,9 @@ class GuessingRunner:
         row = {request: index for index, request in enumerate(ready)}
         self.logits = {r: logits[[row.pop(c) for c in copies]] for r, copies in ahead.items()}
         return list(row), logits[list(row.values())]
+
+    def end_step(self) -> None:
+        self.guesses, self.logits, self.trials = {}, {}, {}
 
     def _timed(self, work: Work) -> tuple[list[Request], Array]:
         start, (ready, logits) = time.perf_counter(), self.plain.run(work)
@@ -95,12 +97,7 @@ class GuessingRunner:
 
     def _with_slots(self, request: Request, guesses: list[int]) -> list[int]:
         """As many of the guesses as there is room for. Nobody is preempted for a guess."""
-        scheduler, pool, table = self.scheduler, self.scheduler.pool, request.block_table
-        while len(table) < pool.blocks_for(len(request.tokens + guesses)) and scheduler.available:
-            if not pool.free:
-                scheduler.cache.evict()
-            table.append(pool.allocate())
-        return guesses[: len(table) * pool.block_size - len(request.tokens)]
+        return guesses[: len(list(takewhile(self.scheduler.grow, _ahead(request, guesses))))]
 
 
 def _ahead(request: Request, guesses: list[int]) -> list[Request]:

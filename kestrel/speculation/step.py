@@ -4,25 +4,29 @@ A guess is right if it is the token that the request's own sampler has just chos
 sees the same logits, in the same order, with the same dice, as it would with no guesses at all.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from kestrel.engine.engine import Engine
 from kestrel.engine.request import Request
 from kestrel.kernels.interface import Array
+from kestrel.speculation.guessing import GuessingRunner
 
 
-class Speculating(Engine):
-    """It goes on top of any engine, and needs a `GuessingRunner`."""
+class Speculating:
+    """An engine is handed one, and the same `GuessingRunner` as its runner."""
 
-    runner: Any
+    def __init__(self, runner: GuessingRunner) -> None:
+        self.runner, self.scheduler = runner, runner.scheduler
 
-    def run_step(self) -> list[Request]:
+    @contextmanager
+    def __call__(self, engine: Engine) -> Iterator[None]:
+        """Goes round the plain step."""
         runner, counts = self.runner, self.scheduler.counts
         try:
-            gained = super().run_step()
+            yield
             for request, guesses in runner.guesses.items():
-                right = self.accept(request, guesses, runner.logits[request])
+                right = type(self).accept(engine, request, guesses, runner.logits[request])
                 runner.records[request].note(right, len(guesses))
                 counts.update(proposed_tokens=len(guesses), computed_tokens=len(guesses))
                 counts.update(accepted_tokens=right)
@@ -31,16 +35,16 @@ class Speculating(Engine):
         finally:
             for request in runner.guesses:
                 self.roll_back(request)
-            runner.guesses, runner.logits, runner.trials = {}, {}, {}
-        return [request for request in gained if not request.error]
+            runner.end_step()
 
-    def accept(self, request: Request, guesses: Sequence[int], logits: Array) -> int:
+    @staticmethod
+    def accept(engine: Engine, request: Request, guesses: Sequence[int], logits: Array) -> int:
         """Row i of `logits` follows guess i. Return how many guesses were kept."""
         for kept, guess in enumerate(guesses):
             if request.finish_reason or request.tokens[-1] != guess:
                 return kept
             request.computed += 1  # the guess's KV is this token's KV
-            self.extend([request], logits[kept : kept + 1])
+            engine.extend([request], logits[kept : kept + 1])
         return len(guesses)
 
     def roll_back(self, request: Request) -> None:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from kestrel.cache.store import DiskStore, File
-from kestrel.upkeep.labels import Choice, Label, read_header
+from kestrel.upkeep.labels import Label, Selection, read_header
 from kestrel.upkeep.notices import EMPTY_NOTICE, NOTICE, alone_in, post, post_empty
 from kestrel.upkeep.records import KEYS_UNLABELLED
 from kestrel.upkeep.tally import TALLY
@@ -12,7 +12,7 @@ Deleted = dict[File, Label | None]
 
 
 def clear(
-    store: DiskStore, choice: Choice, of_a_key: bool = False, block_bytes: int | None = None
+    store: DiskStore, selection: Selection, of_a_key: bool = False, block_bytes: int | None = None
 ) -> Deleted:
     """A block with no label goes too if it may be a chosen one, or a cleared prompt could hit.
 
@@ -25,7 +25,7 @@ def clear(
         for file in store.files():
             label, size = read_header(file.path)
             may_be = not size or (may_lack_labels and block_bytes in (None, size))
-            if choice.covers(label) if label else may_be:
+            if selection.covers(label) if label else may_be:
                 Path(file.path).unlink(missing_ok=True)
                 deleted[file] = label
 
@@ -33,21 +33,21 @@ def clear(
         if alone:
             for name in (NOTICE, EMPTY_NOTICE):
                 (home / name).unlink(missing_ok=True)
-        elif not _posted(home, choice):
+        elif not _posted(home, selection):
             delete()  # to make room for the notice
-            if not _posted(home, choice):
+            if not _posted(home, selection):
                 post_empty(home)
         delete()
-        if choice == Choice():
+        if selection == Selection():
             for name in (TALLY, KEYS_UNLABELLED) if alone else (TALLY,):
                 (home / name).unlink(missing_ok=True)
             store.clear()  # the empty folders
     return deleted
 
 
-def _posted(home: Path, choice: Choice) -> bool:
+def _posted(home: Path, selection: Selection) -> bool:
     try:
-        post(home, choice)
+        post(home, selection)
     except OSError:
         return False
     return True

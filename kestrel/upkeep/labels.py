@@ -12,7 +12,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from kestrel.cache.fingerprint import root
-from kestrel.upkeep.tenants import in_scope
+from kestrel.cache.tenants import in_scope
 
 KEY = "kestrel-label-1"
 
@@ -56,7 +56,7 @@ def read_header(path: str) -> tuple[Label | None, int]:
 
 
 @dataclass(frozen=True)
-class Choice:
+class Selection:
     """The blocks to clear. A field that is None asks for any."""
 
     model: str | None = None

@@ -17,14 +17,14 @@ from dataclasses import asdict
 from pathlib import Path
 
 from kestrel.base.private import make_private_folder, write_private
-from kestrel.upkeep.labels import Choice
+from kestrel.upkeep.labels import Selection
 
 NOTICE = "cleared-v1.jsonl"
 EMPTY_NOTICE = "cleared-all-v1"  # for a full disk: its time is all that it says
 MOST_BYTES = 64 << 10  # of the notice
 
 
-def post(home: Path, choice: Choice) -> None:
+def post(home: Path, selection: Selection) -> None:
     """A full notice loses its older half, and gets a first line that clears everything.
 
     An engine starts after the last line that it obeyed, so only one that has missed some obeys it.
@@ -32,9 +32,9 @@ def post(home: Path, choice: Choice) -> None:
     make_private_folder(home)
     with ExitStack() as held:
         _lock(home, fcntl.LOCK_EX, held)
-        content = _read(home / NOTICE) + _line(choice)
+        content = _read(home / NOTICE) + _line(selection)
         if len(content) > MOST_BYTES:
-            content = _line(Choice()) + content[content.index(b"\n", -MOST_BYTES // 2) :]
+            content = _line(Selection()) + content[content.index(b"\n", -MOST_BYTES // 2) :]
         write_private(home / NOTICE, content)
 
 
@@ -61,7 +61,7 @@ class Notices:
         self._line: bytes | None = None  # the last that was obeyed
         self._empty: Hashable = None  # the stamp of the last empty notice that was
         self._stamps: Hashable = None  # of both files, when `_pending` was read
-        self._pending: dict[Hashable, Choice] = {}
+        self._pending: dict[Hashable, Selection] = {}
         self._reading = threading.Lock()
         self.attend()
         self.obeyed(self.pending())
@@ -77,23 +77,23 @@ class Notices:
     def leave(self) -> None:
         self._held.close()
 
-    def pending(self) -> dict[Hashable, Choice]:
+    def pending(self) -> dict[Hashable, Selection]:
         """By line, or by the empty notice's stamp. A line that is not whole is left for later."""
         with self._reading:
             stamps = _stamp(self.home / NOTICE), (empty := _stamp(self.home / EMPTY_NOTICE))
             if stamps != self._stamps:
-                found: dict[Hashable, Choice] = {}
+                found: dict[Hashable, Selection] = {}
                 content = _read(self.home / NOTICE)
                 new = content.rpartition(self._line)[2] if self._line else content
                 for line in new.splitlines():
                     with suppress(ValueError, TypeError, LookupError):
-                        found[line] = Choice(**json.loads(line)[1])
+                        found[line] = Selection(**json.loads(line)[1])
                 if empty not in (None, self._empty):
-                    found[empty] = Choice()
+                    found[empty] = Selection()
                 self._stamps, self._pending = stamps, found
             return self._pending
 
-    def obeyed(self, pending: dict[Hashable, Choice]) -> None:
+    def obeyed(self, pending: dict[Hashable, Selection]) -> None:
         with self._reading:
             for key in pending:
                 if isinstance(key, bytes):
@@ -103,8 +103,8 @@ class Notices:
             self._stamps = None
 
 
-def _line(choice: Choice) -> bytes:
-    return f"\n{json.dumps([secrets.token_hex(8), asdict(choice)])}".encode()
+def _line(selection: Selection) -> bytes:
+    return f"\n{json.dumps([secrets.token_hex(8), asdict(selection)])}".encode()
 
 
 def _read(path: Path) -> bytes:

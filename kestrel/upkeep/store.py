@@ -2,16 +2,19 @@
 
 import logging
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from kestrel.cache import blockfile
+from kestrel.cache.ledger import Ledger
 from kestrel.cache.store import DiskStore, File
-from kestrel.upkeep.labels import Label, read_header
-from kestrel.upkeep.ledger import Ledger
+from kestrel.cache.tiers import Scopes, Tier
+from kestrel.engine.guard import uninterrupted
+from kestrel.upkeep.clearing import clear
+from kestrel.upkeep.labels import Label, Selection, read_header
 from kestrel.upkeep.notices import Notices
 from kestrel.upkeep.records import Records
 from kestrel.upkeep.tally import NOBODY, add_to_tally
@@ -19,7 +22,7 @@ from kestrel.upkeep.tally import NOBODY, add_to_tally
 log = logging.getLogger("kestrel")
 
 
-class LabelledStore(DiskStore):
+class LabelledStore(DiskStore, Tier):
     def __init__(
         self, folder: Path, records: Records, label: Label, ledger: Ledger, block_bytes: int
     ) -> None:
@@ -31,10 +34,9 @@ class LabelledStore(DiskStore):
             block_bytes,
         )
         self.notices = Notices(self.home)
-        self.strangers: frozenset[str] = frozenset()  # the tenants of a folder where none can hit
         self.counts: Counter[str] = Counter()
-        self._untold: dict[str, Counter[str]] = defaultdict(Counter)  # for the tally, by model
-        self._used, self._surveyed = 0, False
+        self._uncounted: dict[str, Counter[str]] = defaultdict(Counter)  # for the tally, by model
+        self._used, self._opened = 0, False
         self._declined: deque[bytes] = deque(maxlen=4096)  # a block is offered more than once
         self._file_size = len(self.encode(bytes(32), np.zeros(block_bytes, np.uint8)))
         if self.quota < self._file_size and records.cache_bytes != 0:
@@ -78,21 +80,39 @@ class LabelledStore(DiskStore):
 
     def touch(self, chain: Sequence[bytes]) -> int:
         self.notices.attend()
-        self.tell()
+        self._write_tally()
         return super().touch(chain)
 
+    def reset(self, scope: str | None, of_a_key: bool) -> None:
+        if self.home.parent.is_dir():
+            clear(
+                self, Selection(engine=self.label.engine, tenant=scope), of_a_key, self.block_bytes
+            )
+
+    def obey_notices(self, forget: Callable[[Scopes], None]) -> None:
+        if pending := self.notices.pending():
+            ours = (x for x in pending.values() if replace(x, tenant=None).covers(self.label))
+            with uninterrupted():
+                forget({each.tenant for each in ours})
+                self.notices.obeyed(pending)
+
+    def close(self) -> None:
+        self.notices.leave()
+
     def tidy(self) -> None:
-        if not self._surveyed:
-            self._surveyed = True
+        opening, self._opened = not self._opened, True
+        if opening:
             self._warn_if_none_can_hit()
         super().tidy()
-        self.tell()
+        self._write_tally()
+        if opening:
+            self.records.write()
 
-    def tell(self) -> None:
+    def _write_tally(self) -> None:
         """Add what the quota has cost since the last call to the folder's tally."""
-        untold, self._untold = self._untold, defaultdict(Counter)
-        if untold and self._used and self.home.is_dir():
-            add_to_tally(self.home, self.quota, untold)
+        uncounted, self._uncounted = self._uncounted, defaultdict(Counter)
+        if uncounted and self._used and self.home.is_dir():
+            add_to_tally(self.home, self.quota, uncounted)
 
     def files(self) -> Iterator[File]:
         used = 0
@@ -118,7 +138,7 @@ class LabelledStore(DiskStore):
     def _count(self, label: Label | None, what: str) -> None:
         counts = {f"{what}_blocks": 1, f"{what}_tokens": label.block_size if label else 0}
         self.counts.update(counts)
-        self._untold[label.model if label else NOBODY].update(counts)
+        self._uncounted[label.model if label else NOBODY].update(counts)
 
     def _label_of(self, fingerprint: bytes) -> Label:
         return replace(self.label, tenant=self.ledger.owner(fingerprint) or "0" * 32)
@@ -134,7 +154,7 @@ class LabelledStore(DiskStore):
                 makers[str(label) if label else f"an engine whose blocks have {size:,} bytes"] += 1
                 tenants |= {label.tenant} if label else set()
         if makers:
-            self.strangers = frozenset(tenants)
+            self.ledger.note_other_settings(tenants)
             log.warning(
                 "None of the %s blocks in %s can hit. Most were made by %s. This engine is %s.",
                 *(f"{makers.total():,}", self.home.parent, makers.most_common(1)[0][0], self.label),

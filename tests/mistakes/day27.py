@@ -118,7 +118,6 @@ def restorer(slip):
             add = cache.add if slip == "again" else cache.tree.add
             parent = pinned[-1] if pinned and slip != "orphan" else None
             cache.lend(add(name, parent, block), request)
-            cache.counts["disk_hit_blocks"] += slip != "uncounted"
 
     return restore
 
@@ -159,7 +158,6 @@ MISTAKES = {
         (restorer("zero"), "even block 0"),
         (restorer("again"), "saved again"),
         (restorer("orphan"), "The parent of block 1"),
-        (restorer("uncounted"), "counted 0"),
         (lambda cache, request: cache.claim(request), "the very job"),
     ],
     "save_blocks": [

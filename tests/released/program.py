@@ -67,7 +67,7 @@ def library():
 
         kept, dropped = (llm.engine.add_request(ids, params, cache_salt="a") for _ in range(2))
         assert llm.engine.step() == [kept, dropped]
-        assert [llm.engine.scheduler.pool.references[b] for b in kept.blocks] == [3, 3, 3, 1]
+        assert [llm.engine.scheduler.pool.ref_count[b] for b in kept.block_table] == [3, 3, 3, 1]
         llm.engine.abort(dropped)
         while llm.engine.has_unfinished_requests():
             llm.engine.step()
@@ -75,7 +75,7 @@ def library():
         llm.flush()
     assert llm.stats().keys() >= STATS and llm.stats()["disk_saved_blocks"] == 4
     assert llm.name == model and __version__
-    assert Span(token_ids=[1], start=0, blocks=[5], wants_logits=True).blocks == [5]
+    assert Span(token_ids=[1], start=0, block_table=[5], wants_logits=True).start == 0
 
     llm = LLM(**OPTIONS)
     assert llm.chat(HELLO, params, cache_salt="a") == again

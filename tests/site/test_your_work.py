@@ -79,7 +79,7 @@ def test_what_format_1_called_passed_counts_only_if_it_still_does(page):
 
 
 def test_a_folder_that_a_release_saved_loads_whole(page, tmp_path):
-    released = next((ROOT / "tests/released/parts").rglob("day*.py")).parent
+    released = next((ROOT / "tests/released/550f6ea/my_kestrel").rglob("day*.py")).parent
     files = {f"my_kestrel/{path.name}": path.read_text("utf-8") for path in released.glob("*.py")}
     go(page, "book/work")
     assert load(page, released) == f"Answers loaded: {len(files)}."

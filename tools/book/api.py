@@ -1,14 +1,15 @@
 """What a module offers its callers. Read, not imported: the book builds where Triton is missing."""
 
-import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
+
+import griffe
+from griffe import ParameterKind as Kind
 
 from kestrel.course.manifest import PACKAGE
-
-Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 @dataclass(frozen=True)
@@ -19,133 +20,103 @@ class Entry:
     sentence: str
 
 
-class Source:
-    def __init__(self, path: Path) -> None:
-        self.tree = ast.parse(path.read_bytes())
-        self.name = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
-
-    def entries(self) -> Iterator[Entry]:
-        """What is public and has a sentence. A helper that readers never call has none."""
-        for node in self.tree.body:
-            if isinstance(node, Function) and _is_public(node) and sentence(node):
-                # numba hands an intrinsic its first argument, as Python hands a method `self`.
-                given = self.arguments(node, skip=_is_marked(node, "intrinsic"))
-                yield Entry("function", node.name, given, sentence(node))
-            elif isinstance(node, ast.ClassDef) and _is_public(node) and sentence(node):
-                yield Entry("class", node.name, self._constructor(node), sentence(node))
-                yield from self._members(node)
-
-    def arguments(self, function: Function, skip: bool) -> str:
-        given = function.args
-        ordered = [*given.posonlyargs, *given.args]
-        defaults = [None] * (len(ordered) - len(given.defaults)) + given.defaults
-        parts = [self._argument(a.arg, x) for a, x in zip(ordered, defaults, strict=True)][skip:]
-        if given.vararg or given.kwonlyargs:
-            parts.append(f"*{given.vararg.arg if given.vararg else ''}")
-        parts += map(self._argument, (a.arg for a in given.kwonlyargs), given.kw_defaults)
-        parts += [f"**{given.kwarg.arg}"] if given.kwarg else []
-        return f"({', '.join(parts)})"
-
-    def find(self, name: str) -> tuple["Source", ast.AST] | None:
-        """The class, or the constant's value, that a name stands for in this module."""
-        for node in self.tree.body:
-            match node:
-                case ast.ClassDef() if node.name == name:
-                    return self, node
-                case ast.Assign([ast.Name(target)], value) if target == name:
-                    return self, value
-                case ast.ImportFrom(str(module), names) if name in [each.name for each in names]:
-                    path = PACKAGE.parent / f"{module.replace('.', '/')}.py"
-                    return read(path).find(name) if path.exists() else None
-        return None
-
-    def lineage(self, kind: ast.ClassDef) -> Iterator[tuple["Source", ast.ClassDef]]:
-        """The class, and then those of its ancestors that are Kestrel's."""
-        yield self, kind
-        for base in kind.bases:
-            if (found := self.find(ast.unparse(base))) and isinstance(found[1], ast.ClassDef):
-                yield from found[0].lineage(found[1])
-
-    def _argument(self, name: str, default: ast.expr | None) -> str:
-        found = self.find(default.id) if isinstance(default, ast.Name) else None
-        value = found[1] if found and isinstance(found[1], ast.Constant) else default
-        return f"{name}={ast.unparse(value)}" if value else name
-
-    def _constructor(self, kind: ast.ClassDef) -> str:
-        for source, each in self.lineage(kind):
-            if init := _methods(each).get("__init__"):
-                return source.arguments(init, skip=True)
-            if _is_marked(each, "dataclass") or _has_base(each, "NamedTuple"):
-                return f"({', '.join(source._fields(each))})"
-        return ""
-
-    def _fields(self, kind: ast.ClassDef) -> Iterator[str]:
-        if any("kw_only=True" in ast.unparse(mark) for mark in kind.decorator_list):
-            yield "*"
-        for node in kind.body:
-            if isinstance(node, ast.AnnAssign) and "ClassVar" not in ast.unparse(node.annotation):
-                default = node.value
-                if isinstance(default, ast.Call) and ast.unparse(default.func) == "field":
-                    options = {option.arg: option.value for option in default.keywords}
-                    if "init" in options:
-                        continue
-                    made = ast.Constant(...) if "default_factory" in options else None
-                    default = options.get("default", made)
-                yield self._argument(ast.unparse(node.target), default)
-
-    def _members(self, kind: ast.ClassDef) -> Iterator[Entry]:
-        """A method with no sentence has that of the one it overrides, or of its protocol's."""
-        lineage = [_methods(each) for _, each in self.lineage(kind)]
-        has = set().union(*map(_calls, lineage))
-        assigned = {ast.unparse(x.targets[0]) for x in kind.body if isinstance(x, ast.Assign)}
-        promised = [
-            methods
-            for methods in _protocols()
-            if all(call in has or call[0] in assigned for call in _calls(methods))
-        ]
-        for name, method in _methods(kind).items():
-            said = (sentence(each[name]) for each in lineage + promised if name in each)
-            if _is_public(method) and (words := next(filter(None, said), "")):
-                if _is_marked(method, "property"):
-                    yield Entry("property", f"{kind.name}.{name}", "", words)
-                else:
-                    given = self.arguments(method, skip=not _is_marked(method, "staticmethod"))
-                    yield Entry("method", f"{kind.name}.{name}", given, words)
+def read(path: Path) -> griffe.Module:
+    return _package()[".".join(path.relative_to(PACKAGE).with_suffix("").parts)]
 
 
-read = cache(Source)
+def entries(module: griffe.Module) -> Iterator[Entry]:
+    """What is public and has a sentence. A helper that readers never call has none."""
+    for name, each in _own(module).items():
+        if name.startswith("_") or not sentence(each):
+            continue
+        if each.is_function:  # numba hands an intrinsic an argument, as Python hands over `self`
+            skip = any("intrinsic" in str(mark.value) for mark in each.decorators)
+            yield Entry("function", name, _arguments(each.parameters, skip), sentence(each))
+        elif each.is_class:
+            yield Entry("class", name, _constructor(each), sentence(each))
+            yield from _members(each)
 
 
-def sentence(node: ast.Module | ast.ClassDef | Function) -> str:
+def sentence(thing: griffe.Object) -> str:
     """The first paragraph of a docstring."""
-    return " ".join((ast.get_docstring(node) or "").split("\n\n")[0].split())
+    return " ".join((thing.docstring.value if thing.docstring else "").split("\n\n")[0].split())
 
 
 @cache
-def _protocols() -> list[dict[str, Function]]:
-    """The methods of each, the most demanding protocol first."""
-    paths = [path for path in sorted(PACKAGE.rglob("*.py")) if b"(Protocol)" in path.read_bytes()]
-    kinds = [x for path in paths for x in read(path).tree.body if isinstance(x, ast.ClassDef)]
-    found = [_methods(kind) for kind in kinds if _has_base(kind, "Protocol")]
-    return sorted(found, key=len, reverse=True)
+def _package() -> Any:
+    return griffe.load(PACKAGE.name, search_paths=[PACKAGE.parent], allow_inspection=False)
 
 
-def _methods(kind: ast.ClassDef) -> dict[str, Function]:
-    return {node.name: node for node in kind.body if isinstance(node, Function)}
+def _own(thing: griffe.Object) -> dict[str, Any]:
+    return {name: each for name, each in thing.members.items() if not each.is_alias}
 
 
-def _calls(methods: dict[str, Function]) -> set[tuple[str, ...]]:
-    """Each method's name and arguments: a name alone, such as `add`, says too little."""
-    return {(name, *(a.arg for a in method.args.args)) for name, method in methods.items()}
+def _constructor(kind: griffe.Class) -> str:
+    if "NamedTuple" in map(str, kind.bases):
+        fields = [each for each in kind.attributes.values() if "property" not in each.labels]
+        return _arguments([griffe.Parameter(x.name, default=x.value) for x in fields], False)
+    if not (init := kind.all_members.get("__init__")):
+        return ""
+    for mark in init.decorators:  # type: ignore[union-attr]
+        if mark.callable_path.endswith(".takes"):
+            return _constructor(_found(mark.value.arguments[0]))  # type: ignore[union-attr]
+    return _arguments(kind.parameters, skip=True)
 
 
-def _is_public(node: ast.ClassDef | Function) -> bool:
-    return not node.name.startswith("_")
+def _arguments(parameters: Any, skip: bool) -> str:
+    written = list[str]()
+    for each in list(parameters)[skip:]:
+        stars = {Kind.var_positional: "*", Kind.var_keyword: "**"}.get(each.kind, "")
+        if each.kind is Kind.keyword_only and not any(x.startswith("*") for x in written):
+            written.append("*")
+        default = "" if stars or each.default is None else f"={_value(each.default)}"
+        written.append(f"{stars}{each.name}{default}")
+    return f"({', '.join(written)})"
 
 
-def _is_marked(node: ast.ClassDef | Function, decorator: str) -> bool:
-    return any(ast.unparse(x).partition("(")[0].endswith(decorator) for x in node.decorator_list)
+def _value(default: Any) -> str:
+    """A name stands for its value, if that is a plain number or text."""
+    value = getattr(_found(default), "value", None)
+    return value if isinstance(value, str) else "..." if "lambda" in str(default) else str(default)
 
 
-def _has_base(kind: ast.ClassDef, base: str) -> bool:
-    return base in map(ast.unparse, kind.bases)
+def _found(name: Any) -> Any:
+    """What a name stands for, if it is Kestrel's."""
+    path = name.canonical_path if isinstance(name, griffe.ExprName) else ""
+    return _package().modules_collection[path] if path.startswith("kestrel.") else None
+
+
+def _members(kind: griffe.Class) -> Iterator[Entry]:
+    """A method with no sentence has that of the one it overrides, or of its protocol's."""
+    givers = [kind, *kind.mro(), *(each for each in _protocols() if _follows(kind, each))]
+    for name, method in _own(kind).items():
+        said = (sentence(each[name]) for each in givers if name in each.members)
+        if name.startswith("_") or not (words := next(filter(None, said), "")):
+            continue
+        if method.is_function:
+            given = _arguments(method.parameters, "staticmethod" not in method.labels)
+            yield Entry("method", f"{kind.name}.{name}", given, words)
+        elif "property" in method.labels:
+            yield Entry("property", f"{kind.name}.{name}", "", words)
+
+
+@cache
+def _protocols() -> list[griffe.Class]:
+    """The most demanding first."""
+    modules = [read(path) for path in sorted(PACKAGE.rglob("[!_]*.py"))]
+    kinds = [each for module in modules for each in _own(module).values() if each.is_class]
+    found = [kind for kind in kinds if "Protocol" in map(str, kind.bases)]
+    return sorted(found, key=lambda kind: len(kind.functions), reverse=True)
+
+
+def _follows(kind: griffe.Class, protocol: griffe.Class) -> bool:
+    """By each method's name and arguments: a name alone, such as `add`, says too little."""
+
+    def names(method: Any) -> list[str]:
+        return [each.name for each in method.parameters]
+
+    has = kind.all_members
+    return all(
+        name in has and (not has[name].is_function or names(has[name]) == names(method))
+        for name, method in protocol.functions.items()
+    )

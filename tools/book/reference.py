@@ -11,7 +11,7 @@ from docutils import nodes
 from sphinx.util.docutils import SphinxDirective
 
 from kestrel.course.manifest import APPENDIX, DAYS, PACKAGE, Module, modules
-from tools.book.api import Entry, read, sentence
+from tools.book.api import Entry, entries, read, sentence
 from tools.book.definitions import definition
 from tools.book.taught import taught
 
@@ -42,7 +42,9 @@ def sections() -> Iterator[Section]:
         "The finished engine",
         "Import `LLM`, `Parts` and `Piece` from `kestrel`, as well as `SamplingParams` and "
         "`Result`, which day 22 builds.",
-        _listed(PACKAGE / f"{name}.py" for name in ("llm", "options", "assembly", "devices")),
+        _listed(
+            PACKAGE / f"{name}.py" for name in ("llm", "options", "parts", "assembly", "devices")
+        ),
     )
     yield Section(
         "The teaching kit",
@@ -52,18 +54,18 @@ def sections() -> Iterator[Section]:
     )
     by_day = defaultdict[int, list[Anchored]](list)
     for module in modules().values():
-        for number, entries in _by_day(module).items():
-            by_day[number] += entries
-    for number, entries in sorted(by_day.items()):
+        for number, listed in _by_day(module).items():
+            by_day[number] += listed
+    for number, listed in sorted(by_day.items()):
         built = f"Built {'in' if number >= APPENDIX else 'on'} {DAYS[number].name.lower()}."
-        yield Section(DAYS[number].heading, built, entries)
+        yield Section(DAYS[number].heading, built, listed)
 
 
 def _listed(paths: Iterable[Path]) -> list[Anchored]:
     listed = []
-    for source in map(read, paths):
-        listed.append((source.name, Entry("module", source.name, "", sentence(source.tree))))
-        listed += [(f"{source.name}.{entry.name}", entry) for entry in source.entries()]
+    for module in map(read, paths):
+        listed.append((module.path, Entry("module", module.path, "", sentence(module))))
+        listed += [(f"{module.path}.{entry.name}", entry) for entry in entries(module)]
     return listed
 
 

@@ -3,7 +3,6 @@
 import random
 from typing import Any
 
-from kestrel.base.moved import ref_count_of
 from kestrel.course.checking.exercise import Exercise, Heavy, Wrong, attempt, brief, number
 from kestrel.course.exercises.pool_cost import require_no_search
 from kestrel.engine.pool import BlockPool
@@ -46,7 +45,7 @@ class _Audit:
             raise self._wrong(f"it should raise RuntimeError, because {why}.")
 
     def _compare(self, why: str) -> None:
-        found = list(ref_count_of(self.pool)), self.pool.free
+        found = list(self.pool.ref_count), self.pool.free
         if found != (right := (self.holders, self.holders.count(0))):
             raise self._wrong(f"(ref_count, free) is {found}, and should be {right}. {why}")
 

@@ -86,7 +86,7 @@ TO_ACCEPT = [
 
 
 def _check_accept(function: Any) -> str:
-    mine = type("Mine", (Speculating,), {"accept": function})
+    mine = type("Mine", (Speculating,), {"accept": staticmethod(function)})
     for script, guesses, why in TO_ACCEPT:
         (engine, request), (ours, right) = (
             reciting(script, 2, guesses, kind) for kind in (mine, Speculating)

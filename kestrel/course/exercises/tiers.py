@@ -129,8 +129,6 @@ def _restore_once(
     _check_links(cache, request, chain[:end], said)
     if cache.unsaved:
         raise Wrong(f"{said} A restored block would be saved again. Use the tree's own `add`.")
-    if (hits := cache.counts["disk_hit_blocks"]) != end - in_memory:
-        raise Wrong(f"{said} It counted {hits} disk_hit_blocks, not {end - in_memory}.")
 
 
 def _check_links(cache: ToyCache, request: Request, chain: list[bytes], said: str) -> None:

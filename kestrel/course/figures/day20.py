@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from kestrel.base.moved import ref_count_of
 from kestrel.course.display.drawing import Drawing
 from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, YOURS
 from kestrel.course.display.picture import Picture
@@ -116,8 +115,8 @@ class Film:
 
     def ended(self, name: str) -> None:
         self.stored[name] = 0
-        freed = [block for block in self.before[name] if not ref_count_of(self.pool)[block]]
-        kept = [block for block in self.before[name] if ref_count_of(self.pool)[block]]
+        freed = [block for block in self.before[name] if not self.pool.ref_count[block]]
+        kept = [block for block in self.before[name] if self.pool.ref_count[block]]
         stays = f" Another text still holds {_named(kept)}." if kept else ""
         self._add(f"{name} ends, which frees {_named(freed)}.{stays}", set())
 
@@ -131,12 +130,12 @@ class Film:
             for p, piece in enumerate(
                 self.tokenizer.pieces(self.tokens[name][: self.stored[name]])
             ):
-                shared = ref_count_of(pool)[table.blocks[p // size]] > 1
+                shared = pool.ref_count[table.blocks[p // size]] > 1
                 contents[table.slot(p)] = (
                     visible(piece.lstrip(" ")),
                     HIT if shared else OWNERS[name],
                 )
-        for block, holders in enumerate(ref_count_of(pool)):
+        for block, holders in enumerate(pool.ref_count):
             x, y, unit = 2 + 171 * (block % 4), 74 + 74 * (block // 4), 163 / size
             state = f"{holders} holder{'s' * (holders > 1)}" if holders else "free"
             d.text(x, y - 12, f"block {block}: {state}", size=13, anchor="start", bold=holders > 1)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-from kestrel.base.moved import ref_count_of
 from kestrel.cache.prefix import PrefixCache
 from kestrel.course.display.drawing import Drawing
 from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN
@@ -74,7 +73,7 @@ class Film:
 
     def __init__(self, cache: PrefixCache) -> None:
         self.cache, self.size, self.frames = cache, cache.pool.block_size, list[Frame]()
-        self.holders = list(ref_count_of(cache.pool))  # as the last frame showed them
+        self.holders = list(cache.pool.ref_count)  # as the last frame showed them
 
     def look_up(self, name: str, request: Request) -> None:
         """What the cache will do on admitting the request, drawn a block at a time."""
@@ -124,7 +123,7 @@ class Film:
             colour = colours[i] if i < len(colours) else PLAIN
             d.box(2 + 68 * i, 4, 63, 46, label, colour, size=12, mono=True, heavy=i == now)
         held = {entry.block: short(f) for f, entry in self.cache.tree.entries.items()}
-        counts = [count + (i in lent) for i, count in enumerate(ref_count_of(pool))]
+        counts = [count + (i in lent) for i, count in enumerate(pool.ref_count)]
         for i, (was, holders) in enumerate(zip(self.holders, counts, strict=True)):
             label = f"#{i}\n{held.get(i, 'no name' if holders else 'free')}"
             colour, fill = OURS if i in held else PLAIN, 0.22 if holders else 0

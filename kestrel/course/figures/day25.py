@@ -6,10 +6,10 @@ from kestrel.course.display.drawing import Drawing
 from kestrel.course.display.palette import FOCUS, HIT, MISS, OURS, PLAIN, YOURS
 from kestrel.course.display.picture import Picture
 from kestrel.course.display.plots import Plot, bars
-from kestrel.lessons.traffic.reuse import Reuse
+from kestrel.lessons.traffic.reuse import Overlap
 
 
-def strips(title: str, prompts: Mapping[str, Reuse]) -> Picture:
+def strips(title: str, prompts: Mapping[str, Overlap]) -> Picture:
     alt = "Each prompt as a bar of tokens, coloured as reused, ragged, lost or new."
     d = Drawing(38 * len(prompts) + 30, title, alt)
     unit = 470 / max(reuse.tokens for reuse in prompts.values())

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from kestrel.base.moved import ref_count_of
 from kestrel.cache.eviction import LRU
 from kestrel.cache.prefix import PrefixCache
 from kestrel.course.display.drawing import Drawing
@@ -80,7 +79,7 @@ class Film(LRU):
         victim = next((f for f, colour in marked.items() if colour == MISS), None)
         d.text(50, 176, f"the pool: {pool.free} of {pool.num_blocks} free", anchor="start", size=13)
         width = 574 / pool.num_blocks
-        for block, holders in enumerate(ref_count_of(pool)):
+        for block, holders in enumerate(pool.ref_count):
             box = 50 + width * block, 190, width - 4, 34
             if not holders:
                 d.box(*box, "free", fill=0, dashed=True, size=13)

@@ -9,12 +9,13 @@ import numpy as np
 
 from kestrel.cache.eviction import LRU
 from kestrel.cache.prefix import PrefixCache
+from kestrel.engine.engine import Engine, Sampler
 from kestrel.engine.params import SamplingParams
 from kestrel.engine.pool import BlockPool
 from kestrel.engine.request import Request
+from kestrel.engine.runner import Runner
 from kestrel.engine.sampler import sample
 from kestrel.engine.scheduler import Scheduler, Work
-from kestrel.kernels.interface import make_batch
 from kestrel.speculation.costs import Costs
 from kestrel.speculation.guessing import GuessingRunner
 from kestrel.speculation.step import Speculating
@@ -27,11 +28,12 @@ def free_guesses() -> Costs:
     return Costs([1, 0, 0, 0], learning=0)
 
 
-class Reciter:
+class Reciter(Runner):
     """A runner. After n tokens, whichever they are, it all but insists on `script[n]`."""
 
-    make_batch = staticmethod(make_batch)
-    model = SimpleNamespace(max_tokens=64, max_seqs=64, config=SimpleNamespace(vocab_size=VOCAB))
+    model: Any = SimpleNamespace(
+        max_tokens=64, max_seqs=64, config=SimpleNamespace(vocab_size=VOCAB)
+    )
 
     def __init__(self, script: Sequence[int]) -> None:
         self.script = [*script, *[END] * 16]
@@ -47,13 +49,14 @@ def reciting(
     prompt: int,
     guesses: Sequence[int],
     kind: type[Speculating] = Speculating,
-) -> tuple[Speculating, Request]:
+    sampler: Sampler = sample,
+) -> tuple[Engine, Request]:
     """An engine whose request has its first token. Its next step will try these guesses."""
     pool, limits = BlockPool(8, BLOCK), SimpleNamespace(max_len=32, pool_tokens=32)
     scheduler = Scheduler(pool, PrefixCache(pool, LRU()), 1, 64)
     plain: Any = Reciter(script)
     runner: Any = GuessingRunner(plain, scheduler, lambda *_: guesses, free_guesses(), 32)
-    engine = kind(limits, scheduler, runner, sample, frozenset([END]))  # type: ignore[arg-type]
+    engine = Engine(limits, scheduler, runner, sampler, frozenset([END]), kind(runner))  # type: ignore[arg-type]
     engine.submit(request := Request(list(script[:prompt]), SamplingParams(seed=0)))
     engine.step()
     return engine, request
@@ -83,19 +86,20 @@ def one_step(text: str, prompt: int, guessed: str) -> list[Moment]:
             Moment(tokens, written[: BLOCK * len(table)], request.computed, table, cached)
         )
 
-    engine, request = reciting([words.index(word) for word in text.split()], prompt, guesses)
-    note()
-    written += [words[request.tokens[-1]], *guessed.split()]
-
     def sample_and_note(logits: np.ndarray, requests: Sequence[Request]) -> Any:
-        note()
+        if moments:  # not in the step that gives the first token
+            note()
         return sample(logits, requests)
 
-    def note_and_roll_back(each: Request) -> None:
-        note()
-        Speculating.roll_back(engine, each)
+    class Noting(Speculating):
+        def roll_back(self, request: Request) -> None:
+            note()
+            super().roll_back(request)
 
-    vars(engine).update(sampler=sample_and_note, roll_back=note_and_roll_back)
+    script = [words.index(word) for word in text.split()]
+    engine, request = reciting(script, prompt, guesses, Noting, sample_and_note)
+    note()
+    written += [words[request.tokens[-1]], *guessed.split()]
     engine.step()
     note()
     return moments

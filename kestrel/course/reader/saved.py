@@ -6,6 +6,7 @@ import json
 import os
 import re
 import runpy
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from typing import Any
 
 from kestrel.course.checking.exercise import Exercise, Verdict
 from kestrel.course.reader.earlier import lifted
+from kestrel.course.reader.migration import migrated
 
 USES = re.compile(r"""my_part\(\s*(\d+),\s*["'](\w+)["']""")
 
@@ -40,22 +42,52 @@ def path_of(day: int, name: str) -> Path:
 
 def load(path: Path, name: str) -> Any:
     try:
-        with redirect_stdout(StringIO()):  # such as `my_part`'s line, if it builds on another
-            return runpy.run_path(str(path))[name]
+        with _up_to_date(path) as current, redirect_stdout(StringIO()):  # `my_part` prints a line
+            return runpy.run_path(str(current))[name]
     except (Exception, SystemExit) as error:
         raise ValueError(f"{path} does not give {name}. {type(error).__name__}: {error}") from error
 
 
 @contextmanager
+def _up_to_date(path: Path) -> Iterator[Path]:
+    """The file, rewritten if it has old names. In a folder that is read-only, a copy is."""
+    source = path.read_bytes().decode("utf-8-sig", "surrogateescape")
+    if (new := migrated(path.name, source)) != source:
+        try:
+            _replace(path, new)
+        except OSError:
+            with _in_scratch(path.name, new) as copy:
+                yield copy
+            return
+    yield path
+
+
+@contextmanager
+def _in_scratch(name: str, source: str) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as scratch:
+        (path := Path(scratch, name)).write_bytes(source.encode())
+        yield path
+
+
+def _replace(path: Path, source: str) -> None:
+    """What the file held goes to `earlier/`, edits and all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists():
+        (path.parent / "earlier").mkdir(exist_ok=True)
+        shutil.copy2(path, path.parent / f"earlier/{path.stem}_{digest(path.read_bytes())}.py")
+    (temporary := path.with_suffix(".tmp")).write_bytes(source.encode())
+    temporary.replace(path)
+
+
+@contextmanager
 def on_trial(day: int, name: str, source: str) -> Iterator[Any]:
     """The answer that `source` would give, if it were saved."""
-    with tempfile.TemporaryDirectory() as scratch:
-        (path := Path(scratch, path_of(day, name).name)).write_bytes(source.encode())
+    with _in_scratch(path_of(day, name).name, source) as path:
         yield load(path, name)
 
 
 def save(day: int, exercise: Exercise, answer: Any) -> Path:
-    """Keep an answer that has passed. What it replaces goes to `earlier/`, edits and all."""
+    """Keep an answer that has passed."""
     source, path = lifted(day, exercise.name, answer).source, path_of(day, exercise.name)
     is_new = not path.exists() or path.read_bytes() != source.encode()
     if exercise.fit and (is_new or not has_passed(path)):  # the engine runs the file, not the cell
@@ -64,11 +96,7 @@ def save(day: int, exercise: Exercise, answer: Any) -> Path:
         if verdict.state != "passed":
             raise ValueError(f"it does not work away from this notebook. {verdict.message}")
     if is_new:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists():
-            (path.parent / "earlier").mkdir(exist_ok=True)
-            path.replace(path.parent / f"earlier/{path.stem}_{digest(path.read_bytes())}.py")
-        path.write_bytes(source.encode())
+        _replace(path, source)
     record_check(path, Verdict("passed", ""))
     _note_path("outdated", path).unlink(missing_ok=True)
     return path

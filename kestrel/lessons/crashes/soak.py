@@ -26,7 +26,8 @@ import torch
 
 from kestrel import LLM, Parts, SamplingParams
 from kestrel.base.bars import Bar
-from kestrel.cache.store import DiskStore, Store
+from kestrel.cache.store import DiskStore
+from kestrel.cache.tiers import Store
 from kestrel.upkeep.records import QUOTA_RECORD
 from kestrel.upkeep.tally import TALLY
 

@@ -7,8 +7,10 @@ import numpy as np
 
 from kestrel.cache.eviction import LRU
 from kestrel.cache.fingerprint import fingerprints
+from kestrel.cache.ledger import Ledger
 from kestrel.cache.prefix import PrefixCache
 from kestrel.cache.tiered import TieredCache
+from kestrel.cache.tiers import Tier
 from kestrel.cache.writer import Writer
 from kestrel.engine.pool import BlockPool
 from kestrel.engine.request import Request
@@ -33,7 +35,7 @@ class ToyMemory:
         self._kv[block] = data
 
 
-class ToyStore:
+class ToyStore(Tier):
     def __init__(self) -> None:
         self.blocks: dict[bytes, np.ndarray] = {}
 
@@ -54,7 +56,7 @@ class ToyStore:
 class PausedWriter(Writer):
     """The slowest of disks: its jobs wait until somebody takes them from the queue."""
 
-    def __init__(self) -> None:
+    def __init__(self, when_idle: Callable[[], None]) -> None:
         self.errors, self.jobs = 0, queue.Queue()
 
     def failed(self, error: Exception) -> None:
@@ -67,7 +69,9 @@ class ToyCache(TieredCache):
 
     def __init__(self, num_blocks: int, block_size: int = BLOCK_SIZE) -> None:
         pool, memory = BlockPool(num_blocks, block_size), ToyMemory(num_blocks, block_size)
-        super().__init__(pool, LRU(), "toy", fingerprints, ToyStore(), memory)
+        store, ledger = ToyStore(), Ledger(num_blocks, block_size)
+        super().__init__(pool, LRU(), "toy", fingerprints, [store], memory, ledger)
+        self.store = store
         self.writer.jobs.get()  # the opening `tidy`
         self.max_jobs = 0  # so new blocks stay in `unsaved`
 

@@ -2,7 +2,6 @@
 
 from torch import Tensor
 
-from kestrel.base.moved import ref_count_of
 from kestrel.engine.pool import BlockPool
 
 
@@ -54,5 +53,5 @@ class PagedCache:
     def _require_private(self, start: int) -> None:
         pool = self.table.pool
         for block in self.table.blocks[start // pool.block_size :]:
-            if ref_count_of(pool)[block] > 1:
+            if pool.ref_count[block] > 1:
                 raise ValueError(f"Block {block} is shared. Start writing after the shared blocks.")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
-from kestrel.lessons.traffic.reuse import Reuse
+from kestrel.lessons.traffic.reuse import Overlap
 from kestrel.model.tokenizer import Tokenizer
 
 KINDS = {
@@ -18,7 +18,7 @@ KINDS = {
 }
 
 
-def summarise(requests: Sequence[Reuse], tokenizer: Tokenizer) -> dict[str, Any]:
+def summarise(requests: Sequence[Overlap], tokenizer: Tokenizer) -> dict[str, Any]:
     """What `kestrel prompts --json` prints. The costliest break comes first."""
     places: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
     each: list[dict[str, Any]] = []

@@ -16,7 +16,7 @@ RUN = 16  # repeated text is found by pieces of this many tokens
 
 
 @dataclass(frozen=True)
-class Reuse:
+class Overlap:
     """A prompt's tokens are reused, ragged, lost, salted or new."""
 
     line: int
@@ -53,14 +53,14 @@ class History:
         self.prompts: list[tuple[str, int]] = []  # sorted, so that like is next to like
         self.pieces: dict[str, tuple[str, int]] = {}  # a prompt that has the piece, and where
 
-    def add(self, sent: Sent) -> Reuse:
+    def add(self, sent: Sent) -> Overlap:
         """Say how much of the earlier prompts this one reuses, and remember it."""
         prompt = "".join(map(chr, sent.token_ids))
         place = bisect_left(self.prompts, (prompt, 0))
         neighbours = self.prompts[max(0, place - 1) : place + 1]
         matches = [(_common(prompt, other), line, other) for other, line in neighbours]
         shared, line, earlier = max(matches, default=(0, None, ""))
-        reuse = Reuse(
+        reuse = Overlap(
             line=sent.line,
             tokens=len(prompt),
             reused=min(shared, max(0, len(prompt) - 1)) // self.block_size * self.block_size,
@@ -89,7 +89,7 @@ class History:
         return found
 
 
-def study(log: Iterable[Sent], block_size: int = 16) -> list[Reuse]:
+def study(log: Iterable[Sent], block_size: int = 16) -> list[Overlap]:
     """Follow the requests in order. Tenants share nothing."""
     if block_size < 1:
         raise ValueError(f"A block holds at least one token, not {block_size}.")

@@ -1,10 +1,11 @@
-"""Name tenants by their salts, and give each API key a salt of its own (day 28).
+"""Name tenants by their salts, and give each API key a salt of its own (day 24).
 
 The ids of one key's salts all have the same first half, so they can be cleared together.
 """
 
 import re
 from collections.abc import Set
+from functools import lru_cache
 
 from kestrel.cache.fingerprint import root
 
@@ -18,6 +19,7 @@ def key_salt(api_key: str, cache_salt: str | None = None) -> str:
     return own if cache_salt is None else f"{own}/{cache_salt}"
 
 
+@lru_cache(256)
 def tenant_id(cache_salt: str | None) -> str:
     """What stands for a salt wherever it is stored or logged."""
     whole = root("tenant", cache_salt)[:HALF].hex()
