@@ -122,7 +122,7 @@ def takes(
     """Give an `__init__` the arguments of a class, for `help`, editors and type checkers."""
 
     def decorate(init: Any) -> Any:
-        init.__signature__ = inspect.signature(kind.__init__)  # type: ignore[misc]
+        init.__signature__ = inspect.signature(kind.__init__)
         return init
 
     return decorate

@@ -16,6 +16,7 @@ from support import assert_all_returned, greedy, prompt
 
 from benchmarks.load import load_test
 from kestrel import LLM
+from kestrel.cache.tenants import key_salt
 from kestrel.serve import Server
 
 LONG = {"max_tokens": 1000, "extra_body": {"ignore_eos": True}}
@@ -147,4 +148,4 @@ main()"""
     assert json.loads(reply.text)["id"] in said[-1]
     assert json.loads(reply.text)["usage"]["prompt_tokens"] == 200
     with LLM(talker, device="cpu", cache_dir=tmp_path) as llm:
-        assert llm.generate(prompt(200))[0].cached_tokens == 192
+        assert llm.generate(prompt(200), cache_salt=key_salt("key"))[0].cached_tokens == 192

@@ -54,10 +54,9 @@ def test_the_operator_can_clear_a_key(make, tmp_path, monkeypatch):
         for salt in SALTS:
             reuse(llm, salt=salt)
     assert "Deleted 4 files" in cache("clear", tmp_path, "--api-key", "k", "--cache-salt", "x")
-    monkeypatch.setenv("KESTREL_API_KEY", "k other")
-    said = cache("clear", tmp_path)
-    assert "Deleted 12 files" in said and "Other tenants' blocks are kept" in said
-    assert blocks(tmp_path) == 8
+    assert "Deleted 12 files" in cache("clear", tmp_path, "--api-key=k", "--api-key=other")
+    monkeypatch.setenv("KESTREL_API_KEY", "k")  # the server's, which must not narrow a clearing
+    assert "Deleted 8 files" in cache("clear", tmp_path)
 
 
 def test_blocks_with_no_label_stay_if_they_cannot_be_the_chosen_ones(make, tmp_path):

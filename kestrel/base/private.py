@@ -1,4 +1,4 @@
-"""Make files and folders for their owner alone (day 28)."""
+"""Make files and folders for their owner alone (day 12)."""
 
 import os
 import stat

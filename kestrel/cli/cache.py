@@ -87,7 +87,7 @@ def clear(
     cache_salt: Annotated[str | None, Option(help="Only this tenant's.")] = None,
     api_key: Annotated[
         list[str] | None,
-        Option(help="Only this key's. --cache-salt narrows it.", envvar="KESTREL_API_KEY"),
+        Option(help="Only this key's. --cache-salt narrows it."),
     ] = None,
     cache_url: Annotated[
         list[str] | None,
@@ -131,8 +131,6 @@ def clear(
         print(f"Of those, {unlabelled:,} recorded no owner.")
     if shared:
         print(f"Deleted {shared:,} blocks from the shared cache.")
-    if api_key:
-        print("Other tenants' blocks are kept, because --api-key or KESTREL_API_KEY is set.")
     if left:
         raise ValueError(
             f"{' '.join(left)} The blocks there are left, and would come back. Run this again when "

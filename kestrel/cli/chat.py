@@ -65,7 +65,11 @@ def chat(
         sys.stdin.reconfigure(errors="surrogateescape", newline=None)  # type: ignore[union-attr]
     question = None if prompt is None else _with_piped_text(prompt)
     with new_llm(options, mine) as llm:
-        unstated = {"max_tokens": llm.engine.max_len, "temperature": 0, "seed": seed}
+        unstated: dict[str, Any] = {
+            "max_tokens": llm.engine.max_len,
+            "temperature": 0,
+            "seed": seed,
+        }
         params = kestrel.SamplingParams(**unstated | model_defaults(llm.tokenizer.folder) | given)
         talk = Talk(llm, params, opening, Conversation(opening))
         if question is not None:

@@ -74,7 +74,7 @@ class Markers:
             tokenizers.AddedToken(
                 aliases[t.content], lstrip=t.lstrip, rstrip=t.rstrip, normalized=t.normalized
             )
-            for t in map(added.get, self._ids.values())
+            for t in (added[id_] for id_ in self._ids.values())
         ])  # fmt: skip
         real_ids = {literal.token_to_id(aliases[m]): id_ for m, id_ in self._ids.items()}
         return literal, aliases, real_ids

@@ -12,7 +12,7 @@ import textwrap
 from collections.abc import Mapping
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from llguidance import LLMatcher
 
@@ -216,7 +216,7 @@ def _fault_of(rule: str) -> str:
 
 def _common_multiple(schema: Schema) -> int:
     """llguidance needs a state for each remainder. Of 0.25, the digits are 25."""
-    steps = (each.get("multipleOf") for each in subschemas(schema))
+    steps = (each.get("multipleOf", 1) for each in subschemas(schema))
     digits = (
         f"{Decimal(str(abs(x))).normalize():f}".replace(".", "")
         for x in steps
@@ -225,7 +225,7 @@ def _common_multiple(schema: Schema) -> int:
     return math.lcm(*(int(each) or 1 for each in digits))
 
 
-def _is_list(value: object) -> bool:
+def _is_list(value: object) -> TypeGuard[list[Any]]:
     return isinstance(value, list) and len(value) > 0
 
 

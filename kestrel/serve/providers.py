@@ -1,4 +1,4 @@
-"""Read a row of any provider's batch file as a request in OpenAI's form (day 30).
+"""Read a row of any provider's batch file as a request in OpenAI's form (day 25).
 
 A field that has no counterpart keeps its name, so that whoever checks the request can name it.
 """

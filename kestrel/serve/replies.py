@@ -85,7 +85,7 @@ class TextReply:
         details: Json = {"cached_tokens": sum(result.cached_tokens for result in firsts)}
         if self.body.explain_cache:  # only on request: a strict client refuses an unknown field
             # With no salt, the earlier prompt may be anybody's, and the place would spell it out.
-            hidden = {} if self.body.cache_salt else {"differs_at": None}
+            hidden: Json = {} if self.body.cache_salt else {"differs_at": None}
             details["reuse"] = [result.reuse._replace(**hidden).plain() for result in firsts]
         return {
             "prompt_tokens": prompt,

@@ -118,7 +118,7 @@ def _history(turns: Any) -> Chat:
 
 
 def _tools(fields: dict[str, Any]) -> list[Any] | None:
-    tools = []
+    tools: list[Any] = []
     for name in ("tools", "functions"):
         if not isinstance(listed := _parsed(fields.pop(name, None) or []), list):
             raise ValueError(f"{name} must be a list, not {reprlib.repr(listed)}.")
