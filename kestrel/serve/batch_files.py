@@ -49,8 +49,8 @@ class Row(Entry):
             raise ValueError('it needs a "custom_id", and a "body" that is an object.')
         body = body_of(row)
         url = row.get("url") or (TEXT if "prompt" in body else CHAT)
-        url = f"/v1/{str(url).strip('/').removeprefix('v1/')}"  # Azure's have no /v1
-        if url not in (CHAT, TEXT) or str(row.get("method") or "POST").upper() != "POST":
+        url = f"/v1/{str(url).strip(' /').removeprefix('v1/')}"  # Azure's have no /v1
+        if url not in (CHAT, TEXT) or str(row.get("method") or "POST").strip().upper() != "POST":
             raise ValueError(f"a request is a POST to {CHAT} or {TEXT}.")
         return url, body
 
