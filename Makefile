@@ -24,7 +24,13 @@ $(WEB): web/package-lock.json
 	cd web && npm ci --ignore-scripts --engine-strict
 	touch $@
 
-demo: $(READY) ## Ask about a long document: cold, warm, and from a new process. DEVICE=cpu or cuda
+# The engine alone. It needs PyTorch only for a GPU.
+$(VENV)/.engine $(VENV)/.engine-cuda: pyproject.toml
+	test -x $(RUN) || $(PYTHON) -m venv $(VENV)
+	$(RUN) -m pip install -e ".$(if $(filter %-cuda,$@),[gpu])"
+	touch $@
+
+demo: $(or $(wildcard $(READY)),$(VENV)/.engine$(if $(filter cuda,$(value DEVICE)),-cuda)) ## Ask about a long document: cold, warm, and from a new process. DEVICE=cpu or cuda
 	@$(RUN) -m kestrel.course.demo $(if $(filter command line,$(origin DEVICE)),--device "$$DEVICE")
 
 test: $(READY) ## Unit tests, then every notebook under nbval. DAY=24 runs one day; AGAIN=1 repeats each cell

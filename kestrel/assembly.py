@@ -5,34 +5,34 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-import torch
-
+from kestrel.base.extras import require_torch
 from kestrel.base.forks import note_threads, refuse_a_fork
 from kestrel.base.limits import usable_cpus
 from kestrel.cache.identity import IN_MEMORY
 from kestrel.cache.store import DiskStore
-from kestrel.devices import blocks_that_fit, engine_kernels, room_for, survives_a_fork
-from kestrel.engine.device_sampler import sample_on_device
+from kestrel.devices import (
+    blocks_that_fit,
+    device_sampler,
+    engine_kernels,
+    replays_graphs,
+    room_for,
+    survives_a_fork,
+)
 from kestrel.engine.engine import Engine
 from kestrel.engine.grammar import Grammars
 from kestrel.engine.graphs import GraphRunner
 from kestrel.engine.intake import Intake
 from kestrel.engine.runner import Runner
-from kestrel.engine.sampler import sample
 from kestrel.engine.steering import Steered
 from kestrel.engine.text import TextStream
-from kestrel.kernels.fallback import FallbackKernels
-from kestrel.kernels.interface import Kernels
-from kestrel.kernels.reference import ReferenceKernels
+from kestrel.kernels.interface import Kernels, device_type
 from kestrel.model.checkpoint import Checkpoint
 from kestrel.model.config import read_eos_ids
 from kestrel.model.hub import locate
 from kestrel.model.llama import Llama
 from kestrel.model.tokenizer import Tokenizer
 from kestrel.options import Options, Parts, on_top
-from kestrel.parallel.leader import Leader
 from kestrel.parallel.shard import Shard
-from kestrel.parallel.worker import Plan
 from kestrel.speculation.costs import measure_costs
 from kestrel.speculation.draft import DraftModel, require_same_tokens
 from kestrel.speculation.guessing import GuessingRunner
@@ -81,16 +81,15 @@ def assemble(options: Options, parts: Parts) -> Engine:
         with room_for(f"this model, with max_num_batched_tokens={max_tokens:,}"):
             model = parts.model(checkpoint, kernels, max_len, max_tokens, max_rows)
 
-    on_gpu = kernels.device.type == "cuda"
-    # The reference reads lengths back from the card, which a graph cannot record.
-    graphs = on_gpu and not isinstance(kernels, ReferenceKernels | FallbackKernels)
     block_size = options.block_size
     with room_for(f"a KV pool with num_blocks={options.num_blocks}, block_size={block_size}"):
         num_blocks = options.num_blocks or blocks_that_fit(model, block_size, size)
         if size == 1:
-            new_runner = parts.runner or (GraphRunner if graphs else Runner)
+            new_runner = parts.runner or (GraphRunner if replays_graphs(kernels) else Runner)
             runner = new_runner(model, num_blocks, block_size)
         else:
+            from kestrel.parallel.leader import Leader, Plan  # they import PyTorch
+
             limits = max_len, max_tokens, max_rows
             plan = Plan(folder, size, new_kernels, threads, limits, num_blocks, block_size)
             runner = Leader(model, plan)
@@ -108,7 +107,7 @@ def assemble(options: Options, parts: Parts) -> Engine:
         ),
         scheduler,
         runner,
-        Steered(parts.sampler or (sample_on_device if on_gpu else sample), kernels.upload),
+        Steered(parts.sampler or device_sampler(kernels), kernels.upload),
         eos_ids,
     )
     engine.watchdog.custom_parts = parts.custom()
@@ -124,7 +123,7 @@ def _new_proposer(
     """A draft cannot change a reply, so on a CPU it always takes the quickest format."""
     if not options.draft_model:
         return from_tokens(look_up) if options.draft else None
-    device = kernels.device.type
+    device = device_type(kernels)
     quick = engine_kernels("auto", device, "auto", threads, "int4" if device == "cpu" else None)
     with room_for("the draft model"):
         return DraftModel(Checkpoint(options.draft_model), quick, max_len, vocab_size)
@@ -145,6 +144,9 @@ def _open(options: Options, parts: Parts, kernels: Kernels) -> Checkpoint:
             "With tensor_parallel_size above 1, workers build their own model, kernels and runner. "
             "Choose the kernels by name, and leave out any model or runner of your own."
         )
-    if kernels.device.type == "cuda" and size > (gpus := torch.cuda.device_count()):
+    require_torch("Tensor parallelism")
+    import torch
+
+    if device_type(kernels) == "cuda" and size > (gpus := torch.cuda.device_count()):
         raise ValueError(f"tensor_parallel_size is {size}, and each needs a GPU. There are {gpus}.")
     return Shard(options.model, 0, size, options.revision)

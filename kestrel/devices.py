@@ -1,4 +1,7 @@
-"""Choose the kernels that suit this machine, and decide how much of its memory to take."""
+"""Choose the kernels that suit this machine, and decide how much of its memory to take.
+
+A kernel set is imported once it is chosen: a CPU needs no PyTorch, and a GPU may need no numba.
+"""
 
 import errno
 import gc
@@ -11,19 +14,17 @@ from functools import cache
 from typing import Any
 
 import psutil
-import torch
 
+from kestrel.base.extras import require_torch
 from kestrel.base.limits import usable_memory
 from kestrel.engine.params import require_one_of
+from kestrel.engine.sampler import sample
 from kestrel.kernels.cpu.turns import safe_in_threads
-from kestrel.kernels.fallback import FallbackKernels
-from kestrel.kernels.first_use import faults, record_path
-from kestrel.kernels.interface import Kernels, block_bytes
-from kestrel.kernels.reference import ReferenceKernels
-from kestrel.kernels.triton.needs import card_obstacle, gpu_obstacle
+from kestrel.kernels.floats import dtype_name
+from kestrel.kernels.interface import Kernels, block_bytes, device_type
+from kestrel.kernels.triton import needs
 from kestrel.model.llama import Llama
 
-DTYPES = {"bfloat16": torch.bfloat16, "float16": torch.float16, "float32": torch.float32}
 MAX_POOL_TOKENS = 1 << 21  # the most that `num_blocks=None` asks for
 
 
@@ -33,9 +34,9 @@ def choose_device(device: str = "auto", kernels: str = "auto") -> str:
     cpu_only = kernels in ("cpu", "cpu-dot")
     if cpu_only and device == "cuda":
         raise ValueError(f"device='cuda' needs GPU kernels, and kernels={kernels!r} are not.")
-    if cpu_only or device == "cpu" or (device == "auto" and not torch.cuda.is_available()):
+    if cpu_only or device == "cpu" or (device == "auto" and not needs.driver_cuda()):
         return "cpu"
-    if not (obstacle := card_obstacle() if kernels == "reference" else gpu_obstacle()):
+    if not (obstacle := needs.card_obstacle() if kernels == "reference" else needs.gpu_obstacle()):
         return "cuda"
     if device == "cuda" or kernels == "triton":
         raise ValueError(f"Kestrel cannot use device='cuda'. {obstacle}")
@@ -58,43 +59,47 @@ def choose_kernels(
     kv_cache_dtype: str = "auto",
 ) -> Kernels:
     require_one_of("device", device, "auto", "cpu", "cuda")
-    require_one_of("dtype", dtype, "auto", *DTYPES)
+    require_one_of("dtype", dtype, "auto", "bfloat16", "float16", "float32")
     require_one_of("kv_cache_dtype", kv_cache_dtype, "auto", "int8")
     if quantization is not None:
         require_one_of("quantization", quantization, "int8", "int4")
     formats = {"quantization": quantization, "kv_cache_dtype": kv_cache_dtype}
     if not isinstance(kernels, str) and hasattr(kernels, "numerics"):
-        if device not in ("auto", kernels.device.type) or (
-            dtype != "auto" and DTYPES[dtype] != kernels.dtype
-        ):
+        own = device_type(kernels), dtype_name(kernels.dtype)
+        if device not in ("auto", own[0]) or dtype not in ("auto", own[1]):
             raise ValueError(f"That kernel set is for {kernels.dtype} on {kernels.device}.")
         _refuse({k: v for k, v in formats.items() if v != getattr(kernels, k, None)}, "that set")
         return kernels
     require_one_of("kernels", kernels, "auto", "cpu", "cpu-dot", "triton", "reference")
     device = choose_device(device, str(kernels))
     if dtype == "auto":
-        old_card = device == "cuda" and torch.cuda.get_device_capability() < (8, 0)
-        dtype = "float16" if old_card else "bfloat16"
+        dtype = "float16" if device == "cuda" and not needs.has_bfloat16() else "bfloat16"
     if kernels == "reference":
         _refuse(formats, "kernels='reference'")
-        return ReferenceKernels(DTYPES[dtype], device)
+        require_torch("kernels='reference'")
+        from kestrel.kernels.reference import ReferenceKernels
+
+        return ReferenceKernels(dtype, device)
     if kernels == "triton" or device == "cuda":
         _refuse({"kv_cache_dtype": kv_cache_dtype}, "the GPU's kernels")
-        return _gpu_kernels(DTYPES[dtype], device, quantization)
-    kind = _cpu_kernels(str(kernels), dtype, quantization, kv_cache_dtype == "int8")
-    return kind(DTYPES[dtype], num_threads)
+        require_torch("kernels='triton'")
+        return _gpu_kernels(dtype, device, quantization)
+    return _cpu_kernels(str(kernels), dtype, num_threads, quantization, kv_cache_dtype)
 
 
 def engine_kernels(*choices: Any) -> Kernels:
     """What `choose_kernels` gives for those arguments, made safe for an engine to run."""
     kernels = choose_kernels(*choices)
-    if kernels.device.type == "cpu":
+    if device_type(kernels) == "cpu":
         return safe_in_threads(kernels)
     return checked(kernels) if kernels.numerics.startswith("triton") else kernels
 
 
 def checked(kernels: Kernels) -> Kernels:
     """The set itself, unless some of its kernels are wrong on this card."""
+    from kestrel.kernels.fallback import FallbackKernels
+    from kestrel.kernels.first_use import faults, record_path
+
     if not (found := faults(kernels)):
         return kernels
     fallback = FallbackKernels(kernels, found)
@@ -114,10 +119,7 @@ def _refuse(formats: Mapping[str, str | None], kernels: str) -> None:
             raise ValueError(f"{name}={value!r} does not work with {kernels}. Use kernels='cpu'.")
 
 
-# These two import late: a CPU needs no Triton, and a GPU need not wait for numba.
-
-
-def _gpu_kernels(dtype: torch.dtype, device: str, quantization: str | None) -> Kernels:
+def _gpu_kernels(dtype: str, device: str, quantization: str | None) -> Kernels:
     if quantization:
         from kestrel.kernels.quantised.gpu import QuantisedTriton
 
@@ -128,25 +130,49 @@ def _gpu_kernels(dtype: torch.dtype, device: str, quantization: str | None) -> K
 
 
 def _cpu_kernels(
-    name: str, dtype: str, quantization: str | None, byte_kv: bool
-) -> Callable[[torch.dtype, int | None], Kernels]:
+    name: str, dtype: str, threads: int | None, quantization: str | None, kv_cache_dtype: str
+) -> Kernels:
     from kestrel.kernels.cpu.dot import DOT_PAYS, HAS_DOT, DotKernels
     from kestrel.kernels.cpu.kernel_set import CpuKernels
-    from kestrel.kernels.quantised.kernel_set import narrowed
+    from kestrel.kernels.quantised.kernel_set import QuantisedKernels
+    from kestrel.kernels.quantised.kv import ByteKV
 
     if name == "cpu-dot":
         _refuse({"quantization": quantization}, "kernels='cpu-dot', which multiplies bf16")
         if not HAS_DOT:
             raise ValueError("kernels='cpu-dot' needs a CPU with AVX512-BF16. Use 'cpu' here.")
-    pays = name == "auto" and dtype == "bfloat16" and DOT_PAYS and not quantization
-    return narrowed(DotKernels if name == "cpu-dot" or pays else CpuKernels, quantization, byte_kv)
+    kv = ByteKV() if kv_cache_dtype == "int8" else None
+    if quantization:
+        return QuantisedKernels(quantization, dtype, threads, kv)
+    pays = name == "auto" and dtype == "bfloat16" and DOT_PAYS
+    return (DotKernels if name == "cpu-dot" or pays else CpuKernels)(dtype, threads, kv)
+
+
+def replays_graphs(kernels: Kernels) -> bool:
+    """The reference reads lengths back from the card, which a graph cannot record."""
+    if device_type(kernels) != "cuda":
+        return False
+    from kestrel.kernels.fallback import FallbackKernels
+    from kestrel.kernels.reference import ReferenceKernels
+
+    return not isinstance(kernels, ReferenceKernels | FallbackKernels)
+
+
+def device_sampler(kernels: Kernels) -> Callable[..., Any]:
+    """The sampler that runs where the logits are."""
+    if device_type(kernels) != "cuda":
+        return sample
+    from kestrel.kernels.triton.sampler import sample_on_device
+
+    return sample_on_device
 
 
 def survives_a_fork(kernels: Kernels) -> bool:
     """CUDA does not. Nor do OpenMP's threads, which PyTorch and numba use unless told not to."""
-    numba = sys.modules.get("numba")
+    numba, torch = sys.modules.get("numba"), sys.modules.get("torch")
     no_openmp = numba is None or numba.config.THREADING_LAYER in ("workqueue", "tbb")
-    return kernels.device.type == "cpu" and torch.get_num_threads() == 1 and no_openmp
+    one_thread = torch is None or torch.get_num_threads() == 1
+    return device_type(kernels) == "cpu" and one_thread and no_openmp
 
 
 @contextmanager
@@ -155,7 +181,8 @@ def room_for(what: str) -> Iterator[None]:
     try:
         yield
     except (MemoryError, OSError, RuntimeError) as error:
-        no_room = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        torch = sys.modules.get("torch")
+        no_room = isinstance(error, (MemoryError, torch.OutOfMemoryError) if torch else MemoryError)
         if no_room or os.strerror(errno.ENOMEM) in str(error):
             raise ValueError(f"There is not enough memory for {what}.") from error
         raise
@@ -163,7 +190,9 @@ def room_for(what: str) -> Iterator[None]:
 
 def blocks_that_fit(model: Llama, block_size: int, processes: int) -> int:
     """Most of what is left on a GPU. A quarter on a CPU, where other programs live too."""
-    if model.kernels.device.type == "cuda":
+    if device_type(model.kernels) == "cuda":
+        import torch
+
         release_device_memory()
         budget = torch.cuda.mem_get_info()[0] * 4 // 5
     else:
@@ -174,6 +203,6 @@ def blocks_that_fit(model: Llama, block_size: int, processes: int) -> int:
 
 def release_device_memory() -> None:
     """PyTorch keeps a GPU's freed memory for itself, where no other program can have it."""
-    if torch.cuda.is_initialized():
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         gc.collect()  # a cycle of references may still hold tensors
         torch.cuda.empty_cache()

@@ -13,6 +13,7 @@ from kestrel.engine.cache import Cache
 from kestrel.engine.pool import BlockPool
 from kestrel.engine.runner import Runner
 from kestrel.engine.scheduler import Scheduler
+from kestrel.kernels.floats import dtype_name
 from kestrel.options import Options, Parts, on_top
 from kestrel.upkeep.cache import KeptCache
 from kestrel.upkeep.labels import Label, engine_id, model_name
@@ -44,7 +45,7 @@ def scheduler_with_cache(
 ) -> Scheduler:
     if not options.enable_prefix_caching:
         return new_scheduler(Cache())
-    size, dtype = options.block_size, str(runner.kernels.dtype)
+    size, dtype = options.block_size, f"torch.{dtype_name(runner.kernels.dtype)}"
     numerics = getattr(runner, "numerics", runner.kernels.numerics)  # a leader's covers its workers
     parallel = options.tensor_parallel_size
     key = identity(weights, runner.model.config, dtype, size, numerics, parallel)

@@ -37,6 +37,7 @@ def t4(monkeypatch):
     """A card that is ready, on this machine's real compiler and headers."""
     driver = pytest.importorskip("triton.backends.nvidia.driver", reason="Triton needs Linux")
     monkeypatch.setattr(driver, "libcuda_dirs", list)
+    monkeypatch.setattr(needs, "driver_cuda", lambda: 13)
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (7, 5))
@@ -97,7 +98,7 @@ def test_the_reference_kernels_need_no_compiler(t4, monkeypatch):
 def test_doctor_names_an_old_driver_and_checks_the_cpu(t4, monkeypatch, driver, said):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(needs, "driver_cuda", lambda: driver)
-    monkeypatch.setattr("kestrel.kernels.check.errors", lambda k: {k.device.type: 0.0})
+    monkeypatch.setattr("kestrel.kernels.check.errors", lambda k: {k.device: 0.0})
     first, _, check = CliRunner().invoke(app, ["doctor"]).stdout.splitlines()
     assert first.startswith("No GPU is used.") and said in first
     assert check.split()[0] == "cpu"

@@ -9,7 +9,7 @@ import pytest
 
 from kestrel.course.checking.exercise import exercises_of
 from kestrel.course.checking.extract import standalone
-from kestrel.course.exercises.heavy.recompile import fingerprint
+from kestrel.course.reader.compiled import fingerprint
 from kestrel.kernels.cpu import fused
 from kestrel.kernels.cpu.matmul import PANEL, ROWS, matmul
 from kestrel.lessons.loops.arrays import aligned, noise

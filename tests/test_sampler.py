@@ -4,9 +4,9 @@ import torch
 from support import prompt
 
 from kestrel import SamplingParams
-from kestrel.engine.device_sampler import sample_on_device
 from kestrel.engine.request import Request
 from kestrel.engine.sampler import draw, sample
+from kestrel.kernels.triton.sampler import sample_on_device
 
 LOGITS = np.log(np.array([0.1, 0.4, 0.2, 0.3], np.float32))
 

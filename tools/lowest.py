@@ -15,7 +15,7 @@ from pathlib import Path
 from kestrel.model.hub import DEFAULT_MODEL, locate
 
 ROOT = Path(__file__).parents[1]
-HEAVY = {"llvmlite", "numba", "numpy", "torch", "triton"}
+HEAVY = {"llvmlite", "numba", "numpy"}
 BETWEEN = ["huggingface_hub==1.4.1"]  # it calls a progress bar as neither end of the range does
 DOWNLOAD = "from kestrel.model.hub import *; assert locate(DEFAULT_MODEL, weights=False).is_dir()"
 

@@ -12,11 +12,17 @@ from pathlib import Path
 from typing import Any
 
 
-def in_new_process(engine: str, environment: dict[str, str] | None = None, **job: Any) -> dict:
+def in_new_process(
+    engine: str,
+    environment: dict[str, str] | None = None,
+    python: str = sys.executable,
+    checkout: Path | None = None,
+    **job: Any,
+) -> dict:
     """`job` has the model's folder, a prompt and a thread count, and for Kestrel any options."""
-    command = [sys.executable, "-m", __name__, engine, json.dumps(job)]
+    command = [python, "-m", __name__, engine, json.dumps(job)]
     start = time.time()
-    report = json.loads(subprocess.check_output(command, env=environment))
+    report = json.loads(subprocess.check_output(command, env=environment, cwd=checkout))
     return report | {"start_seconds": report["finished"] - start}
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 import kestrel
+from kestrel.base.extras import require_torch
 from kestrel.cli.shell import app
 
 
@@ -15,8 +16,9 @@ def doctor(
     quantised: Annotated[bool, Option("--quantised", help="Check the CPU's int8 too.")] = False,
 ) -> None:
     """Check every kernel on this machine against plain PyTorch. Needs no model and no network."""
+    require_torch("kestrel doctor")
     from kestrel.devices import choose_kernels
-    from kestrel.kernels.check import INT8_TOLERANCE, TOLERANCE, errors
+    from kestrel.kernels.check import INT8_TOLERANCE, TOLERANCE, errors, torch_dtype
     from kestrel.kernels.triton.needs import gpu_obstacle
 
     if device == "auto" and (obstacle := gpu_obstacle()):
@@ -24,7 +26,8 @@ def doctor(
         device = "cpu"
     kernels = choose_kernels(device=device, dtype=dtype)
     print(f"Kestrel {kestrel.__version__}, {kernels.dtype}, kernels {kernels.numerics}")
-    found = {name: (error, TOLERANCE[kernels.dtype]) for name, error in errors(kernels).items()}
+    tolerance = TOLERANCE[torch_dtype(kernels)]
+    found = {name: (error, tolerance) for name, error in errors(kernels).items()}
     if quantised:
         narrow = errors(choose_kernels("cpu", quantization="int8", kv_cache_dtype="int8"))
         found |= {f"{n}_int8": (narrow[n], INT8_TOLERANCE) for n in ("matmul", "attention")}

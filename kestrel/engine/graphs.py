@@ -8,14 +8,12 @@ padding are tested on a CPU. `CudaGraphs` has not been run on a card.
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-
-import torch
+from typing import Any
 
 from kestrel.base.collector import gc_paused
 from kestrel.base.rounding import cdiv
 from kestrel.engine.padding import graph_sizes, pad_to_graph
 from kestrel.engine.runner import Runner
-from kestrel.engine.streams import RECORDING, unused_stream
 from kestrel.kernels.interface import Array, Batch, Span, make_batch
 from kestrel.model.llama import Llama
 
@@ -27,10 +25,18 @@ class CudaGraphs:
     """Records steps. They never run at the same time, so they share their scratch memory."""
 
     def __init__(self) -> None:
+        import torch  # here, because the engine on a CPU must not import it
+
+        from kestrel.kernels.triton.streams import unused_stream
+
         self.memory, self.stream = torch.cuda.graph_pool_handle(), unused_stream()
-        self.graphs: list[torch.cuda.CUDAGraph] = []  # freeing one frees cuBLAS's workspace for all
+        self.graphs: list[Any] = []  # freeing one frees cuBLAS's workspace for all
 
     def __call__(self, step: Step) -> Step:
+        import torch
+
+        from kestrel.kernels.triton.streams import RECORDING
+
         step()  # Triton compiles and cuBLAS plans on a first call, and neither can be recorded
         self.graphs.append(graph := torch.cuda.CUDAGraph())
         # "thread_local": another engine's disk writer may be copying from the card meanwhile.
@@ -42,7 +48,7 @@ class CudaGraphs:
             step()
         return partial(self.replay, graph)  # so that it keeps the stream and the other graphs
 
-    def replay(self, graph: torch.cuda.CUDAGraph) -> None:
+    def replay(self, graph: Any) -> None:
         graph.replay()
 
 

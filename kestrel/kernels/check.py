@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from kestrel.base.rounding import cdiv
+from kestrel.kernels.floats import dtype_name
 from kestrel.kernels.interface import Array, Kernels, Span, make_batch
 from kestrel.kernels.reference import ReferenceKernels
 
@@ -28,6 +29,10 @@ class Shape:
     rows: int = 23  # for the kernels that treat each row alone
 
 
+def torch_dtype(kernels: Kernels) -> torch.dtype:
+    return getattr(torch, dtype_name(kernels.dtype))
+
+
 def errors(
     kernels: Kernels, shape: Shape = Shape(), rounded: Rounding | None = None
 ) -> dict[str, float]:
@@ -35,10 +40,11 @@ def errors(
 
     That is worked out on the CPU. `rounded` gives the weights that a quantised set really holds.
     """
-    right = dict(_outputs(ReferenceKernels(torch.float32), shape, kernels.dtype, rounded))
+    dtype = torch_dtype(kernels)
+    right = dict(_outputs(ReferenceKernels(torch.float32), shape, dtype, rounded))
     return {
         name: float((found - right[name]).norm() / right[name].norm())
-        for name, found in _outputs(kernels, shape, kernels.dtype)
+        for name, found in _outputs(kernels, shape, dtype)
     }
 
 

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
-
-if TYPE_CHECKING:
-    import torch
 
 Array: TypeAlias = Any  # the kernel set's own: a NumPy array or a torch tensor
 Matrix: TypeAlias = Any  # a weight matrix, in whatever layout the set's `pack` chose
@@ -93,12 +90,15 @@ class Kernels(Protocol):
     numbers inside one block is the set's own business.
     """
 
-    device: torch.device
-    dtype: torch.dtype  # of weights and KV
+    device: Any  # "cpu", or PyTorch's device
+    dtype: Any  # of weights and KV: a name such as "bfloat16", or PyTorch's dtype
     numerics: str  # changes whenever the set's bits can; it is part of every fingerprint
 
-    def pack(self, weight: torch.Tensor) -> Matrix:
-        """Copy a matrix of [outputs, inputs] into the layout that `matmul` and `embed` read."""
+    def pack(self, weight: Array) -> Matrix:
+        """Copy a matrix of [outputs, inputs] into the layout that `matmul` and `embed` read.
+
+        The engine gives a NumPy array, as floats.py describes. A reader may give a torch tensor.
+        """
 
     def upload(self, array: np.ndarray) -> Array:
         """Make an int32 or float32 array visible to the kernels."""
@@ -141,6 +141,11 @@ class Kernels(Protocol):
 
     def attention(self, heads: Array, cache: Array, batch: Batch, out: Array) -> None:
         """Each query attends to its sequence's KV, up to and including its own position."""
+
+
+def device_type(kernels: Kernels) -> str:
+    """Such as "cpu" or "cuda", without the number of a card."""
+    return str(kernels.device).partition(":")[0]
 
 
 def to_numpy(array: Array) -> np.ndarray:

@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from kestrel.kernels.interface import Batch
+from kestrel.kernels.floats import as_tensor, dtype_name
+from kestrel.kernels.interface import Array, Batch
 
 
 def apply_rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
@@ -19,11 +20,12 @@ def apply_rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
 class TorchMemory:
     """The part of a kernel set that holds data, for sets whose arrays are torch tensors."""
 
-    def __init__(self, dtype: torch.dtype, device: torch.device | str = "cpu") -> None:
-        self.dtype, self.device = dtype, torch.device(device)
+    def __init__(self, dtype: torch.dtype | str, device: torch.device | str = "cpu") -> None:
+        self.dtype: torch.dtype = getattr(torch, dtype_name(dtype))
+        self.device = torch.device(device)
 
-    def pack(self, weight: Tensor) -> Tensor:
-        return weight.to(self.device, self.dtype, copy=True)
+    def pack(self, weight: Array) -> Tensor:
+        return as_tensor(weight).to(self.device, self.dtype, copy=True)
 
     def upload(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
@@ -50,7 +52,7 @@ class TorchMemory:
 class ReferenceKernels(TorchMemory):
     """Computes in float32, and rounds only what it stores."""
 
-    def __init__(self, dtype: torch.dtype, device: torch.device | str = "cpu") -> None:
+    def __init__(self, dtype: torch.dtype | str, device: torch.device | str = "cpu") -> None:
         super().__init__(dtype, device)
         on_gpu = self.device.type == "cuda"
         path = torch.cuda.get_device_name() if on_gpu else torch.backends.cpu.get_cpu_capability()

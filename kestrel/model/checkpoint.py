@@ -1,14 +1,37 @@
 """Read a model's weights one tensor at a time (day 18)."""
 
 import hashlib
+import json
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import torch
+import numpy as np
 from safetensors import SafetensorError, safe_open
 
+from kestrel.kernels.floats import as_tensor
 from kestrel.model.config import read_config
 from kestrel.model.hub import locate, weight_files
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+DTYPES = {"BF16": np.uint16, "F16": np.float16, "F32": np.float32, "F64": np.float64}
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    """Each tensor's file, offset, dtype and shape. The library checks them, but has no bf16."""
+    try:
+        with safe_open(path, "np") as checked, path.open("rb") as file:
+            size = int.from_bytes(file.read(8), "little")
+            header, names = json.loads(file.read(size)), checked.keys()
+    except (OSError, SafetensorError) as error:
+        raise ValueError(f"Cannot read weights from {path}: {error}") from error
+    return {
+        name: (path, 8 + size + entry["data_offsets"][0], entry["dtype"], tuple(entry["shape"]))
+        for name in names
+        for entry in [header[name]]
+    }
 
 
 class Checkpoint:
@@ -19,26 +42,23 @@ class Checkpoint:
         self.config = read_config(locate(model, weights=False, revision=revision))
         self.folder = locate(model, revision=revision)
         self.files = weight_files(self.folder)
-        self.unread: dict[str, Path] = {}
-        for path in self.files:
-            try:
-                with safe_open(path, "pt") as file:
-                    self.unread |= dict.fromkeys(file.keys(), path)
-            except (OSError, SafetensorError) as error:
-                raise ValueError(f"Cannot read weights from {path}: {error}") from error
+        self.unread = {name: at for path in self.files for name, at in read_header(path).items()}
 
-    def take(self, name: str, *shape: int) -> torch.Tensor:
+    def read(self, name: str, *shape: int) -> np.ndarray:
         """Read the tensor of this name, once. Raise if it is missing or has another shape."""
         if name not in self.unread:
             raise ValueError(f"The checkpoint in {self.folder} lacks the tensor {name}.")
-        # Opened anew each time: a file left mapped would count twice in the process's memory.
-        with safe_open(self.unread.pop(name), "pt") as file:
-            tensor: torch.Tensor = file.get_tensor(name)
-        if tensor.shape != shape:
-            raise ValueError(f"{name} has shape {tuple(tensor.shape)}; config.json says {shape}.")
-        if not tensor.is_floating_point() or tensor.element_size() < 2:
-            raise ValueError(f"{name} is {tensor.dtype}. Kestrel does not run quantised weights.")
-        return tensor
+        path, offset, dtype, found = self.unread.pop(name)
+        if found != shape:
+            raise ValueError(f"{name} has shape {found}; config.json says {shape}.")
+        if dtype not in DTYPES:
+            raise ValueError(f"{name} is {dtype}. Kestrel does not run quantised weights.")
+        # Mapped on its own: a file left mapped would count twice in the process's memory.
+        return np.asarray(np.memmap(path, DTYPES[dtype], "c", offset, shape))
+
+    def take(self, name: str, *shape: int) -> "Tensor":
+        """`read`, as a torch tensor."""
+        return as_tensor(self.read(name, *shape))
 
     def refuse_unread(self) -> None:
         """A tensor that the forward pass never asked for is a feature that it lacks."""

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import torch
+import numpy as np
 
+from kestrel.kernels.floats import stack, to_float32
 from kestrel.kernels.interface import Array, Kernels, Matrix
 from kestrel.model.checkpoint import Checkpoint
 
@@ -33,32 +34,32 @@ class Weights:
     qkv_biases: tuple[Array, ...] = ()  # one for each layer, in a family that has them
 
 
-def upload_scale(kernels: Kernels, scale: torch.Tensor) -> Array:
-    return kernels.upload(scale.to(torch.float32, copy=True).numpy())
+def upload_scale(kernels: Kernels, scale: np.ndarray) -> Array:
+    return kernels.upload(to_float32(scale))
 
 
 def load_layer(checkpoint: Checkpoint, kernels: Kernels, index: int) -> Layer:
-    """Take every tensor of one layer, and hand each to the kernel set."""
+    """Read every tensor of one layer, and hand each to the kernel set."""
 
-    def take(name: str, *shape: int) -> torch.Tensor:
-        return checkpoint.take(f"model.layers.{index}.{name}.weight", *shape)
+    def read(name: str, *shape: int) -> np.ndarray:
+        return checkpoint.read(f"model.layers.{index}.{name}.weight", *shape)
 
     c = checkpoint.config
     heads = {"q": c.num_heads, "k": c.num_kv_heads, "v": c.num_kv_heads}
-    qkv = [take(f"self_attn.{x}_proj", heads[x] * c.head_dim, c.hidden_size) for x in "qkv"]
-    gate_up = [take(f"mlp.{x}_proj", c.mlp_size, c.hidden_size) for x in ("gate", "up")]
+    qkv = [read(f"self_attn.{x}_proj", heads[x] * c.head_dim, c.hidden_size) for x in "qkv"]
+    gate_up = [read(f"mlp.{x}_proj", c.mlp_size, c.hidden_size) for x in ("gate", "up")]
     head_norm = None
     if c.head_norm:
-        scales = [take(f"self_attn.{x}_norm", c.head_dim).expand(heads[x], -1) for x in "qk"]
-        head_norm = upload_scale(kernels, torch.cat(scales))
+        scales = [np.tile(read(f"self_attn.{x}_norm", c.head_dim), (heads[x], 1)) for x in "qk"]
+        head_norm = upload_scale(kernels, stack(scales))
     return Layer(
-        attention_norm=upload_scale(kernels, take("input_layernorm", c.hidden_size)),
-        qkv=kernels.pack(torch.cat(qkv)),
+        attention_norm=upload_scale(kernels, read("input_layernorm", c.hidden_size)),
+        qkv=kernels.pack(stack(qkv)),
         head_norm=head_norm,
-        output=kernels.pack(take("self_attn.o_proj", c.hidden_size, c.num_heads * c.head_dim)),
-        mlp_norm=upload_scale(kernels, take("post_attention_layernorm", c.hidden_size)),
-        gate_up=kernels.pack(torch.cat(gate_up)),
-        down=kernels.pack(take("mlp.down_proj", c.hidden_size, c.mlp_size)),
+        output=kernels.pack(read("self_attn.o_proj", c.hidden_size, c.num_heads * c.head_dim)),
+        mlp_norm=upload_scale(kernels, read("post_attention_layernorm", c.hidden_size)),
+        gate_up=kernels.pack(stack(gate_up)),
+        down=kernels.pack(read("mlp.down_proj", c.hidden_size, c.mlp_size)),
     )
 
 
@@ -73,7 +74,7 @@ def load_weights(
         kernels.plan_for(config.matrix_shapes())
     embedding, head = _load_tables(checkpoint, kernels)
     layers = [load_layer(checkpoint, kernels, index) for index in range(config.num_layers)]
-    final_norm = upload_scale(kernels, checkpoint.take("model.norm.weight", config.hidden_size))
+    final_norm = upload_scale(kernels, checkpoint.read("model.norm.weight", config.hidden_size))
     biased = range(config.num_layers if config.qkv_bias else 0)
     biases = tuple(_load_bias(checkpoint, kernels, index) for index in biased)
     checkpoint.refuse_unread()
@@ -85,14 +86,14 @@ def _load_tables(checkpoint: Checkpoint, kernels: Kernels) -> tuple[Matrix, Matr
     c, names = checkpoint.config, ["model.embed_tokens.weight", "lm_head.weight"]
     if c.tied:
         names = [name for name in names if name in checkpoint.unread] or names
-    tables = [checkpoint.take(name, c.vocab_size, c.hidden_size) for name in names]
+    tables = [checkpoint.read(name, c.vocab_size, c.hidden_size) for name in names]
     embedding = kernels.pack(tables[0])
-    shared = len(tables) == 1 or torch.equal(*tables)
+    shared = len(tables) == 1 or np.array_equal(tables[0], tables[1])
     return embedding, embedding if shared else kernels.pack(tables[1])
 
 
 def _load_bias(checkpoint: Checkpoint, kernels: Kernels, index: int) -> Array:
     c, layer = checkpoint.config, f"model.layers.{index}.self_attn"
     heads = {"q": c.num_heads, "k": c.num_kv_heads, "v": c.num_kv_heads}
-    parts = [checkpoint.take(f"{layer}.{x}_proj.bias", heads[x] * c.head_dim) for x in "qkv"]
-    return upload_scale(kernels, torch.cat(parts))
+    parts = [checkpoint.read(f"{layer}.{x}_proj.bias", heads[x] * c.head_dim) for x in "qkv"]
+    return upload_scale(kernels, stack(parts))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import numpy as np
+import torch
 
 from kestrel.engine.runner import Runner
 from kestrel.kernels.interface import Array, Span
@@ -26,7 +27,7 @@ class Leader(Runner):
         self.block_bytes *= plan.size  # to the disk tier, a block is everyone's shares in a row
         self.group: Group | None = None
         self.failure = ""
-        store, device = create_store(), self.kernels.device
+        store, device = create_store(), torch.device(self.kernels.device)
         self.team = Team(plan.size - 1)
         with self._together():
             for rank, pipe in enumerate(self.team.pipes, 1):

@@ -3,7 +3,7 @@
 import os
 from dataclasses import replace
 
-import torch
+import numpy as np
 
 from kestrel.model.checkpoint import Checkpoint
 from kestrel.model.config import ModelConfig, read_config
@@ -41,13 +41,13 @@ class Shard(Checkpoint):
             whole,
             num_heads=whole.num_heads // size,
             num_kv_heads=whole.num_kv_heads // size,
-            mlp_size=whole.mlp_size // size + (rank < whole.mlp_size % size),  # as `tensor_split`
+            mlp_size=whole.mlp_size // size + (rank < whole.mlp_size % size),  # as `array_split`
         )
 
-    def take(self, name: str, *shape: int) -> torch.Tensor:
+    def read(self, name: str, *shape: int) -> np.ndarray:
         axis = CUTS.get(name.split(".")[-2])
         if axis is None:  # embeddings and norms: every process has all of them
-            return super().take(name, *shape)
+            return super().read(name, *shape)
         whole = list(shape)
         whole[axis] = self.whole.mlp_size if ".mlp." in name else shape[axis] * self.size
-        return super().take(name, *whole).tensor_split(self.size, axis)[self.rank].contiguous()
+        return np.array_split(super().read(name, *whole), self.size, axis)[self.rank].copy()

@@ -7,12 +7,12 @@ from typing import Any
 
 import numba
 import numpy as np
-import torch
 
 from kestrel import LLM, SamplingParams
 from kestrel.course.reader.compiled import rebuilt
 from kestrel.course.reader.my_kestrel import my_arguments
 from kestrel.devices import choose_kernels
+from kestrel.kernels.floats import as_array, to_float32
 from kestrel.kernels.quantised.format import GROUP, Quantised, panels_shape
 from kestrel.kernels.quantised.integers import LANES
 from kestrel.kernels.quantised.rounding import lay_out
@@ -28,8 +28,8 @@ def with_my_quantiser(quantise: Quantise, bits: int) -> LLM:
     if bits not in (4, 5, 6, 8):
         raise ValueError(f"Kestrel's product reads codes of 4, 5, 6 or 8 bits, not {bits}.")
 
-    def pack(kernels: Any, weight: torch.Tensor) -> Quantised:
-        values, half = weight.float().numpy(), 1 << bits - 1
+    def pack(kernels: Any, weight: Any) -> Quantised:
+        values, half = to_float32(as_array(weight)), 1 << bits - 1
         steps = np.abs(quantise(values, bits, GROUP)[1]).astype(np.float32)
         scales = np.maximum(steps.max(axis=1) / 127**2, np.float32(1e-30))
         roots = np.ceil(np.sqrt(steps / scales[:, None])).clip(1, 127)
@@ -54,8 +54,8 @@ def with_my_product(quantise: Quantise, product: Any) -> LLM:
             for row in range(len(x)):
                 compiled(x[row], x_steps[row], codes[a:b], steps[a:b], out[row, a:b])
 
-    def pack(kernels: Any, weight: torch.Tensor) -> Any:
-        return quantise(weight.float().numpy(), 8, GROUP)
+    def pack(kernels: Any, weight: Any) -> Any:
+        return quantise(to_float32(as_array(weight)), 8, GROUP)
 
     def embed(kernels: Any, table: Any, token_ids: np.ndarray, out: np.ndarray) -> None:
         out[:] = table[0][token_ids] * table[1][token_ids].repeat(GROUP, axis=1)

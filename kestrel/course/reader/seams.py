@@ -59,9 +59,12 @@ def kernel_set(seams: dict[str, Any], digest: str, options: dict[str, Any]) -> A
     whole = {name: x for name, x in of_owner("kernels", seams).items() if "." not in name}
     methods: dict[str, Any] = {name: staticmethod(kernel) for name, kernel in whole.items()}
     if pieces := of_owner("attention", of_owner("kernels", seams)):
-        from kestrel.course.reader.compiled import attention_with
+        from kestrel.course.reader.compiled import rebuilt, with_parts
+        from kestrel.kernels.cpu.attention import attention
+        from kestrel.kernels.cpu.target import helper
 
-        methods["attention"] = attention_with(pieces)
+        helpers = {name: helper(rebuilt(piece)) for name, piece in pieces.items()}
+        methods["paged_attention"] = staticmethod(with_parts(attention, **helpers))
     kind = "cpu" if methods else options.get("kernels", "auto")
     device = "cpu" if methods else options["device"]
     given = "dtype", "num_threads", "quantization", "kv_cache_dtype"

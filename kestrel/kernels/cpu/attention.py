@@ -16,7 +16,7 @@ from numba import prange
 from numpy import ndarray
 
 from kestrel.kernels.cpu.fused import LANES, exp
-from kestrel.kernels.cpu.memory import add_outer, load, prefetch, put, store
+from kestrel.kernels.cpu.memory import add_outer, load, prefetch, put, store, store_part
 from kestrel.kernels.cpu.target import (
     PATH,
     helper,
@@ -31,6 +31,7 @@ SPAN = 256  # positions per step of the online softmax; it is part of the `numer
 PITCH = SPAN + LANES  # of a row of scores, with room for an overhang
 ROWS, WIDTH = (12, 32) if PATH == "avx512" else (6, 16)  # a tile of queries by value dimensions
 FEW = 4  # rows in the shorter tile, which suits one token's group of heads
+KEYS, VALUES = 0, 1  # the halves of a cache
 TOTAL, TOP = -2, -1  # the last two columns of a part
 SEQUENCE, HEAD, FIRST, QUERIES, START, STOP, WORK_BEFORE = range(7)  # the columns of a job
 
@@ -127,6 +128,26 @@ def mix(
 
 
 @helper
+def rescale(
+    scores: ndarray, rows: int, scales: ndarray | None, kind: int, head: int, table: ndarray,
+    begin: int, end: int,
+) -> None:  # fmt: skip
+    """Multiply each position's scores by its key's or value's scale. Only 8-bit KV has scales."""
+    if scales is None:  # numba knows this as it compiles, and leaves out the rest
+        return
+    _, kv_heads, blocks, size = scales.shape
+    position = begin
+    while position < end:
+        index, offset = divmod(position, size)
+        block = (kind * kv_heads + head) * blocks + table[index]
+        factors, count = load(scales, block * size + offset, LANES), min(LANES, size - offset)
+        for row in range(rows):
+            at = row * PITCH + position - begin
+            store_part(scores, at, 0, load(scores, at, LANES) * factors, 1, count)
+        position += count
+
+
+@helper
 def merge(whole: ndarray, parts: ndarray, row: int) -> None:
     """The online softmax's step: bring two parts to the same top score, and add them."""
     top = max(whole[row, TOP], parts[row, TOP])
@@ -139,8 +160,9 @@ def merge(whole: ndarray, parts: ndarray, row: int) -> None:
 
 @kernel
 def attend(
-    heads: ndarray, cache: ndarray, positions: ndarray, table: ndarray, job: ndarray, whole: ndarray
-) -> None:
+    heads: ndarray, cache: ndarray, scales: ndarray | None, positions: ndarray, table: ndarray,
+    job: ndarray, whole: ndarray,
+) -> None:  # fmt: skip
     """A tile of queries that share a KV head. Query q is member q % group of token q // group."""
     head, first, rows = job[HEAD], job[FIRST], job[QUERIES]
     start, stop = job[START], job[STOP]
@@ -159,9 +181,11 @@ def attend(
             score(zeros(ROWS, LANES), queries, cache, head, table, begin, end, scores)
         else:
             score(zeros(FEW, LANES), queries, cache, head, table, begin, end, scores)
+        rescale(scores, rows, scales, KEYS, head, table, begin, end)
         for row in range(rows):
             visible = min(positions[(first + row) // group] + 1, end) - begin
             parts[row, TOTAL], parts[row, TOP] = weigh(scores, row, visible, end - begin)
+        rescale(scores, rows, scales, VALUES, head, table, begin, end)
         if rows > FEW:
             mix(zeros(ROWS, WIDTH), scores, cache, head, table, begin, end, parts)
         else:
@@ -212,8 +236,8 @@ def finish(jobs: ndarray, parts: ndarray, group: int, out: ndarray) -> None:
 
 @parallel_kernel
 def attention(
-    heads: ndarray, cache: ndarray, positions: ndarray, starts: ndarray, tables: ndarray,
-    threads: int, out: ndarray,
+    heads: ndarray, cache: ndarray, scales: ndarray | None, positions: ndarray, starts: ndarray,
+    tables: ndarray, threads: int, out: ndarray,
 ) -> None:  # fmt: skip
     """Each thread takes a run of jobs with an equal share of the work: later queries see more."""
     kv_heads, dim = cache.shape[1], out.shape[2]
@@ -225,5 +249,5 @@ def attention(
         for index in range(len(jobs)):
             if jobs[index, WORK_BEFORE] * threads // work == thread:
                 table = tables[jobs[index, SEQUENCE]]
-                attend(heads, cache, positions, table, jobs[index], parts[index])
+                attend(heads, cache, scales, positions, table, jobs[index], parts[index])
     finish(jobs, parts, group, out)

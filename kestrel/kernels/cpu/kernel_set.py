@@ -1,18 +1,16 @@
-"""The numba kernels behind the engine's interface, and the memory that they work on (day 21).
+"""The numba kernels behind the engine's interface (day 21).
 
 Weights and KV are bf16 or float32. Activations and sums are always float32.
 """
 
 import math
-import mmap
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numba
 import numpy as np
-import torch
 from numpy import ndarray
 
 from kestrel.base.limits import within_quota
@@ -21,20 +19,13 @@ from kestrel.kernels.cpu import attention as paged
 from kestrel.kernels.cpu import fused
 from kestrel.kernels.cpu import matmul as packed
 from kestrel.kernels.cpu.matvec import matvec
+from kestrel.kernels.cpu.storage import FloatKV, KVFormat, reserve
 from kestrel.kernels.cpu.target import MANY_ROWS, PATH
 from kestrel.kernels.cpu.warming import call_all
-from kestrel.kernels.interface import Batch, Span, make_batch
+from kestrel.kernels.floats import as_array, dtype_name, to_bfloat16, to_float32
+from kestrel.kernels.interface import Array, Batch, Span, make_batch
 
-OVERHANG = 256  # bytes past an array's end that a vector may read
 HUGE_PAGE, ARENA = 2 << 20, 64 << 20
-
-
-def reserve(size: int, huge_pages: bool = False) -> ndarray:
-    """Zeroed bytes that start on a page, and take up no memory until they are written."""
-    memory = mmap.mmap(-1, size + OVERHANG, access=mmap.ACCESS_COPY)
-    if sys.platform == "linux" and os.path.isdir("/sys/kernel/mm/transparent_hugepage"):
-        memory.madvise(mmap.MADV_HUGEPAGE if huge_pages else mmap.MADV_NOHUGEPAGE)
-    return np.frombuffer(memory, np.uint8, size)
 
 
 def usable_cpus(quota_file: Path | None = None) -> int:
@@ -45,14 +36,19 @@ def usable_cpus(quota_file: Path | None = None) -> int:
 class CpuKernels:
     """The kernel set that numba compiles for this CPU."""
 
-    device = torch.device("cpu")
+    device = "cpu"
     numerics = f"cpu-2/{PATH}"
 
-    def __init__(self, dtype: torch.dtype = torch.bfloat16, threads: int | None = None) -> None:
-        if dtype not in (torch.bfloat16, torch.float32):
+    def __init__(
+        self, dtype: Any = "bfloat16", threads: int | None = None, kv: KVFormat | None = None
+    ) -> None:
+        self.dtype = dtype_name(dtype)
+        if self.dtype not in ("bfloat16", "float32"):
             raise ValueError(f"The CPU kernels take bfloat16 or float32, not {dtype}.")
-        self.dtype = dtype
-        self._stored = np.dtype(np.uint16 if dtype == torch.bfloat16 else np.float32)
+        self._stored = np.dtype(np.uint16 if self.dtype == "bfloat16" else np.float32)
+        self.kv: KVFormat = kv or FloatKV(self._stored)
+        self.numerics += self.kv.numerics
+        self.kv_cache_dtype = self.kv.name
         self._arena = np.empty(0, np.uint8)
         self.threads = min(threads or usable_cpus(), numba.config.NUMBA_NUM_THREADS)
         # OpenMP's threads spin between kernels, so they start in microseconds. On macOS, though,
@@ -63,17 +59,18 @@ class CpuKernels:
             numba.config.THREADING_LAYER_PRIORITY = [*first, *rest]
         self.warm_up()
 
-    def pack(self, weight: torch.Tensor) -> ndarray:
+    def pack(self, weight: Array) -> ndarray:
         shape = packed.packed_shape(*weight.shape)
         panels = self.allocate(math.prod(shape) * self._stored.itemsize).view(self._stored)
-        values = weight.to(self.dtype).view(torch.uint8).numpy().view(self._stored)
+        values = (to_bfloat16 if self.dtype == "bfloat16" else to_float32)(as_array(weight))
         packed.pack(values, panels := panels.reshape(shape))
         return panels
 
     def allocate(self, size: int) -> ndarray:
         """Matrices go side by side on huge pages: decode would miss the TLB on every small one."""
         if size > len(self._arena):
-            self._arena = reserve(round_up(max(size, ARENA), HUGE_PAGE), huge_pages=True)
+            room = round_up(max(size, ARENA), HUGE_PAGE)
+            self._arena = reserve((room,), np.uint8, huge_pages=True)
         taken, self._arena = self._arena[:size], self._arena[size:]
         return taken
 
@@ -81,17 +78,16 @@ class CpuKernels:
         return array
 
     def buffer(self, rows: int, columns: int, wide: bool = False) -> ndarray:
-        return reserve(4 * rows * columns).view(np.float32).reshape(rows, columns)
+        return reserve((rows, columns), np.float32)
 
-    def new_kv(self, shape: tuple[int, ...]) -> ndarray:
-        return reserve(math.prod(shape) * self._stored.itemsize).view(self._stored).reshape(shape)
+    def new_kv(self, shape: tuple[int, ...]) -> Array:
+        return self.kv.new(shape)
 
-    def copy_block(self, kv: ndarray, block: int) -> Callable[[], ndarray]:
-        return kv[:, :, :, block].copy().view(np.uint8).ravel
+    def copy_block(self, kv: Array, block: int) -> Callable[[], ndarray]:
+        return self.kv.copy_block(kv, block)
 
-    def fill_block(self, kv: ndarray, block: int, data: ndarray) -> None:
-        target = kv[:, :, :, block]
-        target[...] = data.view(self._stored).reshape(target.shape)
+    def fill_block(self, kv: Array, block: int, data: ndarray) -> None:
+        self.kv.fill_block(kv, block, data)
 
     def embed(self, table: ndarray, token_ids: ndarray, out: ndarray) -> None:
         numba.set_num_threads(self.threads)  # per calling thread, and every pass starts here
@@ -104,11 +100,14 @@ class CpuKernels:
         lone = len(x) == 1 and PATH != "avx512"  # there a panel is four times as wide already
         (matvec if lone else packed.matmul)(x, weight, out)
 
-    def attention(self, heads: ndarray, cache: ndarray, batch: Batch, out: ndarray) -> None:
-        tables = batch.block_tables
-        paged.attention(heads, cache, batch.positions, batch.starts, tables, self.threads, out)
+    def write_kv(self, heads: ndarray, slots: ndarray, cache: Array) -> None:
+        self.kv.write(heads, slots, cache)
 
-    write_kv = staticmethod(paged.write_kv)
+    def attention(self, heads: ndarray, cache: Array, batch: Batch, out: ndarray) -> None:
+        paging = batch.positions, batch.starts, batch.block_tables
+        self.paged_attention(heads, *self.kv.with_scales(cache), *paging, self.threads, out)
+
+    paged_attention = staticmethod(paged.attention)
     rms_norm = staticmethod(fused.rms_norm)
     norm_heads = staticmethod(fused.norm_heads)
     rope = staticmethod(fused.rope)

@@ -12,26 +12,29 @@ from kestrel.kernels.cpu.turns import TURN
 COMPILING = "Compiling kernels for this CPU (once)"
 
 
+class Progress(event.Listener):
+    """numba raises its event only when its cache lacks the kernel, so only then is there a bar."""
+
+    def __init__(self, total: int) -> None:
+        self.total, self.done = total, 0
+        self.bar: Bar | None = None
+
+    def on_start(self, _: Any) -> None:
+        if self.bar is None:
+            self.bar = Bar(None, COMPILING, self.total, leave=False, initial=self.done)
+            if not is_watched():
+                print(f"{COMPILING}...", file=sys.stderr, flush=True)
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
 def call_all(calls: Sequence[Callable[[], object]]) -> None:
-    """numba raises its event only when its cache lacks the kernel."""
-    bars: list[Bar] = []
-    done = 0
-
-    class Listener(event.Listener):
-        def on_start(self, _: Any) -> None:
-            if not bars:
-                bars.append(Bar(None, COMPILING, len(calls), leave=False, initial=done))
-                if not is_watched():
-                    print(f"{COMPILING}...", file=sys.stderr, flush=True)
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    with TURN, event.install_listener("numba:compile", Listener()):
+    with TURN, event.install_listener("numba:compile", progress := Progress(len(calls))):
         for call in calls:
             call()
-            done += 1
-            for bar in bars:
-                bar.update()
-    for bar in bars:
-        bar.close()
+            progress.done += 1
+            if progress.bar is not None:
+                progress.bar.update()
+    if progress.bar is not None:
+        progress.bar.close()

@@ -15,6 +15,8 @@ from torch import Tensor
 from triton.language import constexpr, tensor
 
 from kestrel.base.rounding import cdiv
+from kestrel.kernels.floats import as_array
+from kestrel.kernels.interface import Array
 from kestrel.kernels.quantised import product as on_cpu
 from kestrel.kernels.quantised.format import GROUP, VERSION, Quantised, panels_shape
 from kestrel.kernels.quantised.integers import LANES
@@ -75,15 +77,15 @@ def embed(
 class QuantisedTriton(Widths, TritonKernels):
     """The Triton set, with matrices that the CPU quantises as they load."""
 
-    def __init__(self, dtype: torch.dtype, device: torch.device | str, quantization: str) -> None:
+    def __init__(self, dtype: torch.dtype | str, device: str, quantization: str) -> None:
         super().__init__(dtype, device)
         self.quantization = quantization
         self.numerics += f"/{quantization}-{VERSION}"
 
-    def pack(self, weight: Tensor) -> Any:
+    def pack(self, weight: Array) -> Any:
         bits = self.bits_for(weight)
         panels = np.zeros(panels_shape((len(weight), weight.shape[1]), bits, LANES), np.float32)
-        fill_panels(weight, bits, panels)
+        fill_panels(as_array(weight), bits, panels)
         return Quantised(torch.from_numpy(panels.view(np.int32)).to(self.device), bits)
 
     def matmul(self, x: Tensor, weight: Any, out: Tensor) -> None:

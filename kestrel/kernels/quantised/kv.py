@@ -5,36 +5,19 @@ A token's scales depend on that token alone, so a block's bytes do not depend on
 value's scale multiplies its weight beforehand.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 from numba import prange
 from numpy import ndarray
 
-from kestrel.kernels.cpu.attention import (
-    FEW,
-    FIRST,
-    HEAD,
-    PITCH,
-    QUERIES,
-    ROWS,
-    SEQUENCE,
-    SPAN,
-    START,
-    STOP,
-    TOP,
-    TOTAL,
-    WIDTH,
-    WORK_BEFORE,
-    finish,
-    merge,
-    mix,
-    plan,
-    score,
-    weigh,
-)  # fmt: skip
 from kestrel.kernels.cpu.fused import LANES
-from kestrel.kernels.cpu.memory import load, load_part, store
-from kestrel.kernels.cpu.target import helper, kernel, parallel_kernel, round_up, row_kernel
+from kestrel.kernels.cpu.memory import load_part
+from kestrel.kernels.cpu.storage import reserve
+from kestrel.kernels.cpu.target import row_kernel
 from kestrel.kernels.cpu.tile import maximum, zeros
+from kestrel.kernels.quantised.format import VERSION
 from kestrel.kernels.quantised.rounding import largest
 
 
@@ -58,70 +41,38 @@ def write_kv(heads: ndarray, slots: ndarray, codes: ndarray, scales: ndarray) ->
                 target[at + d * stride] = np.rint(heads[token, source, d] * inverse)
 
 
-@helper
-def rescale(
-    scores: ndarray, rows: int, scales: ndarray, table: ndarray, begin: int, end: int
-) -> None:
-    """Multiply each position's scores by its scale. `scores` has a spare last row for those."""
-    size = scales.shape[1]
-    for index in range(begin // size, (end - 1) // size + 1):
-        for position in range(max(begin, index * size), min(end, (index + 1) * size)):
-            scores[ROWS, position - begin] = scales[table[index], position - index * size]
-    for i in range(0, end - begin, LANES):
-        factors = load(scores, ROWS * PITCH + i, LANES)
-        for row in range(rows):
-            store(scores, row * PITCH + i, 0, load(scores, row * PITCH + i, LANES) * factors)
+class Layer(NamedTuple):
+    """One layer's KV."""
+
+    codes: ndarray
+    scales: ndarray
 
 
-@kernel
-def attend(
-    heads: ndarray, codes: ndarray, scales: ndarray, positions: ndarray, table: ndarray,
-    job: ndarray, whole: ndarray,
-) -> None:  # fmt: skip
-    """Day 21's `attend`, with the two calls of `rescale`."""
-    head, first, rows = job[HEAD], job[FIRST], job[QUERIES]
-    group, dim = heads.shape[1] // codes.shape[1] - 2, heads.shape[2]
-    queries, scores = np.zeros((dim, ROWS), np.float32), np.empty((ROWS + 1, PITCH), np.float32)
-    parts, scores[ROWS] = np.zeros(whole.shape, np.float32), 0
-    for row in range(rows):
-        token, member = divmod(first + row, group)
-        for d in range(dim):
-            queries[d, row] = heads[token, head * group + member, d] * np.float32(1 / np.sqrt(dim))
-        whole[row], whole[row, TOP] = 0, -np.inf
-
-    for begin in range(job[START], job[STOP], SPAN):
-        end = min(begin + SPAN, job[STOP])
-        if rows > FEW:
-            score(zeros(ROWS, LANES), queries, codes, head, table, begin, end, scores)
-        else:
-            score(zeros(FEW, LANES), queries, codes, head, table, begin, end, scores)
-        rescale(scores, rows, scales[0, head], table, begin, end)
-        for row in range(rows):
-            visible = min(positions[(first + row) // group] + 1, end) - begin
-            parts[row, TOTAL], parts[row, TOP] = weigh(scores, row, visible, end - begin)
-        rescale(scores, rows, scales[1, head], table, begin, end)
-        if rows > FEW:
-            mix(zeros(ROWS, WIDTH), scores, codes, head, table, begin, end, parts)
-        else:
-            mix(zeros(FEW, WIDTH), scores, codes, head, table, begin, end, parts)
-        for row in range(rows):
-            if begin <= positions[(first + row) // group]:
-                merge(whole, parts, row)
+class Layers(list[Layer]):
+    def __init__(self, codes: ndarray, scales: ndarray) -> None:
+        super().__init__(map(Layer, codes, scales))
+        self.codes, self.scales = codes, scales
 
 
-@parallel_kernel
-def attention(
-    heads: ndarray, codes: ndarray, scales: ndarray, positions: ndarray, starts: ndarray,
-    tables: ndarray, threads: int, out: ndarray,
-) -> None:  # fmt: skip
-    """The jobs, and their sharing between threads, are day 21's."""
-    group = out.shape[1] // codes.shape[1]
-    jobs = plan(positions, starts, codes.shape[1], group)
-    parts = np.empty((len(jobs), ROWS, round_up(out.shape[2], WIDTH) + 2), np.float32)
-    work = jobs[-1, WORK_BEFORE] + jobs[-1, STOP] - jobs[-1, START]
-    for thread in prange(threads):
-        for index in range(len(jobs)):
-            if jobs[index, WORK_BEFORE] * threads // work == thread:
-                table = tables[jobs[index, SEQUENCE]]
-                attend(heads, codes, scales, positions, table, jobs[index], parts[index])
-    finish(jobs, parts, group, out)
+class ByteKV:
+    """A block is its codes, and then its scales."""
+
+    name, numerics = "int8", f"/kv-int8-{VERSION}"
+
+    def new(self, shape: tuple[int, ...]) -> Layers:
+        return Layers(reserve(shape, np.int8), reserve(shape[:-1], np.float32))
+
+    def copy_block(self, kv: Layers, block: int) -> Callable[[], ndarray]:
+        parts = [whole[:, :, :, block].view(np.uint8).ravel() for whole in (kv.codes, kv.scales)]
+        return np.concatenate(parts).ravel
+
+    def fill_block(self, kv: Layers, block: int, data: ndarray) -> None:
+        codes, scales = kv.codes[:, :, :, block], kv.scales[:, :, :, block]
+        codes[...] = data[: codes.size].view(np.int8).reshape(codes.shape)
+        scales[...] = data[codes.size :].view(np.float32).reshape(scales.shape)
+
+    def write(self, heads: ndarray, slots: ndarray, cache: Layer) -> None:
+        write_kv(heads, slots, *cache)
+
+    def with_scales(self, cache: Layer) -> Layer:
+        return cache

@@ -10,11 +10,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
-import torch
 from huggingface_hub import constants
 from xxhash import xxh3_128, xxh3_128_digest
 
 from kestrel.base.rounding import cdiv
+from kestrel.kernels.floats import dtype_name
 from kestrel.kernels.quantised.format import GROUP, VERSION
 
 WORTH_A_FILE = 1 << 21  # weights
@@ -22,14 +22,14 @@ SEAL = 16  # bytes
 
 
 @contextmanager
-def recalled_roots(weight: torch.Tensor, bits: int) -> Iterator[np.ndarray]:
+def recalled_roots(weight: np.ndarray, bits: int) -> Iterator[np.ndarray]:
     """A step's byte for each group. If they are not known they are 0, for the caller to fill."""
     roots = np.zeros((len(weight), cdiv(weight.shape[1], GROUP)), np.int8)
-    if weight.numel() < WORTH_A_FILE:
+    if weight.size < WORTH_A_FILE:
         yield roots
         return
-    name = xxh3_128(f"{tuple(weight.shape)} {weight.dtype} {bits}".encode())
-    name.update(weight.contiguous().view(torch.uint8).numpy().data)
+    name = xxh3_128(f"{weight.shape} torch.{dtype_name(weight.dtype)} {bits}".encode())
+    name.update(np.ascontiguousarray(weight).view(np.uint8).data)
     path = Path(constants.HF_ASSETS_CACHE, f"kestrel/steps-v{VERSION}", name.hexdigest())
     with suppress(OSError):
         content = path.read_bytes()

@@ -29,7 +29,7 @@ def padded(size: int, least: int = 16) -> int:
 class TritonKernels(TorchMemory):
     """The kernel set for an NVIDIA GPU."""
 
-    def __init__(self, dtype: torch.dtype, device: torch.device | str = "cuda") -> None:
+    def __init__(self, dtype: torch.dtype | str, device: torch.device | str = "cuda") -> None:
         super().__init__(dtype, device)
         if self.device.type == "cuda":
             card = torch.cuda.get_device_properties(self.device)
@@ -39,7 +39,7 @@ class TritonKernels(TorchMemory):
             name, self.multiprocessors, self.arch = "interpreter", 4, 80
         if self.arch < 75:
             raise ValueError(f"{name} is older than a T4, too old for Triton. Use device='cpu'.")
-        if dtype == torch.bfloat16 and self.arch < 80:
+        if self.dtype == torch.bfloat16 and self.arch < 80:
             raise ValueError(f"{name} has no bfloat16 arithmetic. Use dtype='float16'.")
         self.numerics = f"triton-1/{name}/triton-{triton.__version__}/torch-{torch.__version__}"
 

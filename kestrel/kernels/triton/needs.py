@@ -11,7 +11,7 @@ import sysconfig
 from contextlib import suppress
 from pathlib import Path
 
-import torch
+from kestrel.base.extras import torch_obstacle
 
 OLDEST_CARD = (7, 5)  # a T4
 OLDEST_DRIVER = {12: 525, 13: 580}  # for each major version of CUDA
@@ -24,6 +24,10 @@ def gpu_obstacle() -> str | None:
 
 def card_obstacle() -> str | None:
     """Why PyTorch has no card that Kestrel can use."""
+    if obstacle := torch_obstacle():
+        return obstacle
+    import torch
+
     if not torch.version.cuda:
         return "This PyTorch was built without CUDA. If you have an NVIDIA GPU, get a CUDA build."
     if not torch.cuda.is_available():
@@ -38,6 +42,12 @@ def card_obstacle() -> str | None:
     if torch.cuda.get_device_capability() < OLDEST_CARD:
         return f"{torch.cuda.get_device_name()} is too old. The kernels need a T4 or a newer card."
     return None
+
+
+def has_bfloat16() -> bool:
+    import torch
+
+    return torch.cuda.get_device_capability() >= (8, 0)
 
 
 def driver_cuda() -> int | None:
@@ -64,7 +74,7 @@ def triton_obstacle() -> str | None:
         from triton import knobs
         from triton.backends.nvidia import driver
     except ImportError:
-        return "Triton 3.6 or later is not installed. Install it with pip; it needs Linux."
+        return 'Triton 3.6 or later is not installed. On Linux it comes with "kestrel-course[gpu]".'
     if not knobs.build.impl and (obstacle := compiler_obstacle(*knobs.build.backend_dirs)):
         return obstacle
     try:

@@ -11,13 +11,13 @@ from kestrel.course.checking.extract import plain
 from kestrel.course.exercises.heavy.day07 import traced
 from kestrel.course.exercises.heavy.day09 import fenced, require_numba, require_vector_sums
 from kestrel.course.exercises.heavy.drivers import fit_norm, fit_normalise, fit_swiglu
-from kestrel.course.exercises.heavy.recompile import is_compiled
 from kestrel.course.exercises.heavy.row_passes import (
     compare,
     fetched_once,
     require_no_scratch,
     stale,
 )
+from kestrel.course.reader.compiled import is_compiled
 from kestrel.kernels.cpu import fused
 from kestrel.lessons.loops.arrays import aligned, noise
 from kestrel.lessons.loops.fusion import (

@@ -127,9 +127,9 @@ EXERCISES = [
         hints=(
             "Write two small helpers first: one that takes a tensor of this layer by its short "
             "name, and one that uploads scales.",
-            "`torch.cat([a, b])` puts the rows of `b` under those of `a`. "
-            "`scales.float().numpy()` is what `upload` takes.",
-            "`scales.expand(n, -1)` repeats one row for each of n heads.",
+            "`stack([a, b])` puts the rows of `b` under those of `a`. "
+            "`to_float32(scales)` is what `upload` takes.",
+            "`np.tile(scales, (n, 1))` repeats one row for each of n heads.",
         ),
     ),
     Exercise(

@@ -10,7 +10,7 @@ import numpy as np
 from numba import prange
 from numpy import ndarray
 
-from kestrel.course.exercises.heavy.recompile import fingerprint, with_parts
+from kestrel.course.reader.compiled import fingerprint, with_parts
 from kestrel.kernels.cpu import fused
 from kestrel.kernels.cpu.matmul import AHEAD, PANEL, ROWS, count_bands, matmul
 from kestrel.kernels.cpu.target import MANY_ROWS, PATH, cdiv

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from kestrel.course.checking.exercise import Wrong, attempt, brief
+from kestrel.kernels.floats import as_array, as_tensor
 from kestrel.kernels.interface import Array, Batch
 from kestrel.kernels.reference import ReferenceKernels
 from kestrel.model.checkpoint import Checkpoint
@@ -71,13 +72,13 @@ class TinyCheckpoint(Checkpoint):
         self.tensors = {f"{x}.weight": (noise(x, *shapes[x]) / 2).bfloat16() for x in shapes}
         self.unread = dict.fromkeys(self.tensors, self.folder)
 
-    def take(self, name: str, *shape: int) -> Tensor:
+    def read(self, name: str, *shape: int) -> np.ndarray:
         if self.unread.pop(name, None) is None:
             why = "It can be taken only once" if name in self.tensors else "There is none"
             raise Wrong(f"it asked for the tensor {name!r}. {why}.")
         if (real := tuple(self.tensors[name].shape)) != shape:
             raise Wrong(f"it asked for {name} with the sizes {shape}, and they are {real}.")
-        return self.tensors[name].clone()
+        return as_array(self.tensors[name].clone())
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,10 +149,10 @@ class StrictKernels:
             raise Wrong("it asked the kernel set for new memory. A step uses the model's buffers.")
         return tensor.numpy() if self.kind is np.ndarray else tensor
 
-    def pack(self, weight: Tensor) -> Packed:
-        if not isinstance(weight, Tensor) or weight.ndim != 2:
-            raise Wrong(f"`pack` got {described(weight)}. It takes a torch tensor of 2 dimensions.")
-        return Packed(weight.float().contiguous().clone())
+    def pack(self, weight: Array) -> Packed:
+        if not isinstance(weight, ARRAY) or weight.ndim != 2:
+            raise Wrong(f"`pack` got {described(weight)}. It takes an array of 2 dimensions.")
+        return Packed(as_tensor(weight).float().contiguous().clone())
 
     def upload(self, array: np.ndarray) -> Array:
         if not isinstance(array, np.ndarray) or array.dtype not in (np.float32, np.int32):

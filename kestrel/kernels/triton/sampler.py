@@ -1,18 +1,18 @@
-"""`sampler.py`'s rule for a whole batch at once, where the logits are (day 23).
+"""The rule of `engine/sampler.py`, for a whole batch at once, where the logits are (day 23).
 
 A step's logits can be 150 MB. Sampling on the GPU sends back three numbers a request.
 """
 
 from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 
-from kestrel.engine.engine import Choice
-from kestrel.engine.request import Request
+Request: TypeAlias = Any  # the engine's: only its `params` and `random` are used
 
 
-def sample_on_device(logits: Tensor, requests: Sequence[Request]) -> list[Choice]:
+def sample_on_device(logits: Tensor, requests: Sequence[Request]) -> list[tuple[int, float | None]]:
     """Each request's next token, and its log-probability if that was asked for."""
     top, tokens = logits.max(dim=1)
     if rows := [row for row, request in enumerate(requests) if not request.params.greedy]:
