@@ -18,6 +18,7 @@ from kestrel.course import my_engine
 from kestrel.course.reader.references import save_references
 from kestrel.devices import choose_kernels
 from kestrel.kernels.check import Shape, errors
+from kestrel.kernels.floats import as_array
 from kestrel.kernels.quantised import integers, recall
 from kestrel.kernels.quantised.format import panels_shape, widths
 from kestrel.lessons.quantising.quality import compare, weight_bytes
@@ -246,7 +247,7 @@ def test_a_second_start_uses_the_steps_that_the_first_chose(tmp_path, monkeypatc
     weight = torch.randn(64, 70, generator=torch.Generator().manual_seed(0)).bfloat16()
 
     def known(matrix, bits=4):
-        with recall.recalled_roots(matrix, bits) as roots:
+        with recall.recalled_roots(as_array(matrix), bits) as roots:
             return int(np.count_nonzero(roots))
 
     first = kernels.pack(weight).panels.tobytes()

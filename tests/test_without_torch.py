@@ -37,7 +37,7 @@ with LLM(model, quantization="int8", kv_cache_dtype="int8", draft=model, **tiers
     llm.generate("Hello " * 20, SamplingParams(max_tokens=4, json_schema={"type": "array"}))
     with Server(llm, port=0) as server:
         headers = {"Content-Type": "application/json"}
-        urlopen(Request(f"{server.url}/completions", json.dumps(body).encode(), headers))
+        urlopen(Request(f"{server.url}/v1/completions", json.dumps(body).encode(), headers))
 with open("in", "w") as file:
     json.dump({"custom_id": "a", "url": "/v1/completions", "body": body}, file)
 for words in ["chat", "Hi", "--max-tokens", "2"], ["batch", "in", "out"]:
@@ -111,3 +111,11 @@ def test_weights_are_rounded_as_pytorch_rounds_them(dtype):
 def test_weights_of_two_dtypes_are_stacked_by_value():
     ones = np.ones((1, 2), np.float32)
     assert stack([to_bfloat16(ones), ones * 2]).tolist() == [[1, 1], [2, 2]]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere numba is not expected to use OpenMP")
+def test_a_linux_with_no_openmp_library_is_told_how_to_get_it(no_torch, make, monkeypatch):
+    monkeypatch.delenv("NUMBA_THREADING_LAYER", raising=False)
+    monkeypatch.setattr("numba.threading_layer", lambda: "workqueue")
+    with pytest.warns(UserWarning, match="libgomp1"):
+        make()
