@@ -7,7 +7,7 @@ from test_disk_tools import VERSION_1, cache, on_the_pinned_model
 from test_shared import client, patient, server  # noqa: F401
 from test_upkeep import blocks, reuse
 
-from kestrel.upkeep.tenants import key_salt, tenant_id
+from kestrel.cache.tenants import key_salt, tenant_id
 
 SALTS = [key_salt("k"), key_salt("k", "x"), key_salt("k", "y"), key_salt("other", "x"), "x", None]
 
@@ -54,10 +54,9 @@ def test_the_operator_can_clear_a_key(make, tmp_path, monkeypatch):
         for salt in SALTS:
             reuse(llm, salt=salt)
     assert "Deleted 4 files" in cache("clear", tmp_path, "--api-key", "k", "--cache-salt", "x")
-    monkeypatch.setenv("KESTREL_API_KEY", "k other")
-    said = cache("clear", tmp_path)
-    assert "Deleted 12 files" in said and "Other tenants' blocks are kept" in said
-    assert blocks(tmp_path) == 8
+    assert "Deleted 12 files" in cache("clear", tmp_path, "--api-key=k", "--api-key=other")
+    monkeypatch.setenv("KESTREL_API_KEY", "k")  # the server's, which must not narrow a clearing
+    assert "Deleted 8 files" in cache("clear", tmp_path)
 
 
 def test_blocks_with_no_label_stay_if_they_cannot_be_the_chosen_ones(make, tmp_path):
