@@ -91,17 +91,7 @@ def engine_kernels(*choices: Any) -> Kernels:
     """What `choose_kernels` gives for those arguments, made safe for an engine to run."""
     kernels = choose_kernels(*choices)
     if device_type(kernels) == "cpu":
-        safe = safe_in_threads(kernels)
-        if (
-            safe is not kernels
-            and sys.platform == "linux"
-            and not os.getenv("NUMBA_THREADING_LAYER")
-        ):
-            _warn_once(
-                "numba found no OpenMP library, so its threads are slower. Install libgomp (on "
-                "Debian or Ubuntu: `apt install libgomp1`)."
-            )
-        return safe
+        return safe_in_threads(kernels)
     return checked(kernels) if kernels.numerics.startswith("triton") else kernels
 
 

@@ -52,7 +52,7 @@ def test_the_engine_on_a_cpu_never_imports_torch(talker, tmp_path):
     command = [sys.executable, "-c", EVERYTHING, talker]
     ran = subprocess.run(command, cwd=tmp_path, env=env, input="", capture_output=True, text=True)
     assert (ran.returncode, ran.stdout.splitlines()[-1:]) == (0, ["Imported:"]), ran.stderr
-    assert '"status_code": 200' in (tmp_path / "out").read_text()
+    assert '"status_code":200' in (tmp_path / "out").read_text()
 
 
 def test_only_the_extras_bring_torch_and_triton():
@@ -114,7 +114,7 @@ def test_weights_of_two_dtypes_are_stacked_by_value():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere numba is not expected to use OpenMP")
-def test_a_linux_with_no_openmp_library_is_told_how_to_get_it(no_torch, make, monkeypatch):
+def test_a_linux_with_no_openmp_library_is_told_how_to_get_it(make, monkeypatch):
     monkeypatch.delenv("NUMBA_THREADING_LAYER", raising=False)
     monkeypatch.setattr("numba.threading_layer", lambda: "workqueue")
     with pytest.warns(UserWarning, match="libgomp1"):

@@ -1,4 +1,4 @@
-"""Say how to get PyTorch, which a plain installation leaves out."""
+"""Say how to get PyTorch, which a plain installation leaves out (day 18)."""
 
 from importlib.util import find_spec
 

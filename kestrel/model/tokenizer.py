@@ -74,11 +74,6 @@ class Tokenizer:
         """One more than the largest id."""
         return max(self._tokenizer.get_vocab().values()) + 1
 
-    @cached_property
-    def longest_token(self) -> int:
-        """In characters, at most. It bounds how much text can fit in a context."""
-        return max(map(len, self._tokenizer.get_vocab()))
-
     def far_exceeds(self, text: str, tokens: int) -> bool:
         """Whether a text is sure to have more tokens than this. It stops reading once it knows.
 

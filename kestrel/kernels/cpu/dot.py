@@ -19,10 +19,8 @@ from numpy import ndarray
 from kestrel.kernels.cpu.kernel_set import CpuKernels
 from kestrel.kernels.cpu.matmul import LINE, PANEL, count_bands
 from kestrel.kernels.cpu.memory import load, outer_step, prefetch, put, store_part
-from kestrel.kernels.cpu.storage import KVFormat
 from kestrel.kernels.cpu.target import FEATURES, MANY_ROWS, PATH, cdiv, helper, parallel_kernel
 from kestrel.kernels.cpu.tile import INT, Tile, emit_fma, shuffle, zeros
-from kestrel.kernels.floats import dtype_name
 
 HAS_DOT = "+avx512bf16" in FEATURES
 # It is the default on AMD's CPUs, the only ones with SSE4a. On Intel's it has not been timed.
@@ -139,12 +137,5 @@ class DotKernels(CpuKernels):
     """The numba kernels, with a matrix product that multiplies bf16 without widening it."""
 
     numerics = f"cpu-dot-1/{PATH if HAS_DOT else 'model'}"
-
-    def __init__(
-        self, dtype: Any = "bfloat16", threads: int | None = None, kv: KVFormat | None = None
-    ) -> None:
-        if dtype_name(dtype) != "bfloat16":
-            raise ValueError(f"The cpu-dot kernels take bfloat16, not {dtype}.")
-        super().__init__(dtype, threads, kv)
-
+    dtypes = ("bfloat16",)
     matmul = staticmethod(dot_matmul)

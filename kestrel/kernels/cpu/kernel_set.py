@@ -38,13 +38,14 @@ class CpuKernels:
 
     device = "cpu"
     numerics = f"cpu-2/{PATH}"
+    dtypes: tuple[str, ...] = "bfloat16", "float32"
 
     def __init__(
         self, dtype: Any = "bfloat16", threads: int | None = None, kv: KVFormat | None = None
     ) -> None:
         self.dtype = dtype_name(dtype)
-        if self.dtype not in ("bfloat16", "float32"):
-            raise ValueError(f"The CPU kernels take bfloat16 or float32, not {dtype}.")
+        if self.dtype not in self.dtypes:
+            raise ValueError(f"These CPU kernels take {' or '.join(self.dtypes)}, not {dtype}.")
         self._stored = np.dtype(np.uint16 if self.dtype == "bfloat16" else np.float32)
         self.kv: KVFormat = kv or FloatKV(self._stored)
         self.numerics += self.kv.numerics

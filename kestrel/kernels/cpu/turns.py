@@ -6,11 +6,13 @@ That layer, which is a Mac's, aborts the process if two threads run parallel ker
 import os
 import sys
 import threading
+import warnings
 from contextlib import suppress
 from typing import Any
 
 from kestrel.kernels.interface import Kernels
 
+NO_OPENMP = "numba found no OpenMP library, so it is slower. On Debian or Ubuntu, install libgomp1."
 TURN = threading.RLock()
 os.register_at_fork(before=TURN.acquire, after_in_parent=TURN.release, after_in_child=TURN.release)
 
@@ -37,5 +39,7 @@ def safe_in_threads(kernels: Kernels) -> Kernels:
     """The set itself, unless numba's threads are those of `workqueue`."""
     with suppress(KeyError, ValueError):  # numba is not in use, or has started no threads
         if sys.modules["numba"].threading_layer() == "workqueue":
+            if sys.platform == "linux" and "NUMBA_THREADING_LAYER" not in os.environ:
+                warnings.warn(NO_OPENMP, stacklevel=2)
             return TakingTurns(kernels)
     return kernels
