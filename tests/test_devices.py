@@ -24,10 +24,10 @@ from kestrel.course import demo
 from kestrel.course.labs import gpu_lab
 from kestrel.course.reader.sampling import Sampling
 from kestrel.devices import choose_device, choose_kernels
-from kestrel.engine.graphs import CudaGraphs
 from kestrel.engine.runner import Runner
 from kestrel.engine.sampler import sample
 from kestrel.kernels.triton import needs
+from kestrel.kernels.triton.graphs import CudaGraphs
 from kestrel.lessons.gpu.timing import gpu_seconds
 from kestrel.parallel import group, leader
 

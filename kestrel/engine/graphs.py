@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from kestrel.base.collector import gc_paused
+from kestrel.base._lazy import export
 from kestrel.base.rounding import cdiv
 from kestrel.engine.padding import graph_sizes, pad_to_graph
 from kestrel.engine.runner import Runner
@@ -21,35 +21,9 @@ Step = Callable[[], object]
 Pad = Callable[[list[Span], Sequence[int], int], list[Span] | None]
 
 
-class CudaGraphs:
-    """Records steps. They never run at the same time, so they share their scratch memory."""
-
-    def __init__(self) -> None:
-        import torch  # here, because the engine on a CPU must not import it
-
-        from kestrel.kernels.triton.streams import unused_stream
-
-        self.memory, self.stream = torch.cuda.graph_pool_handle(), unused_stream()
-        self.graphs: list[Any] = []  # freeing one frees cuBLAS's workspace for all
-
-    def __call__(self, step: Step) -> Step:
-        import torch
-
-        from kestrel.kernels.triton.streams import RECORDING
-
-        step()  # Triton compiles and cuBLAS plans on a first call, and neither can be recorded
-        self.graphs.append(graph := torch.cuda.CUDAGraph())
-        # "thread_local": another engine's disk writer may be copying from the card meanwhile.
-        with (
-            RECORDING,
-            gc_paused(),
-            torch.cuda.graph(graph, self.memory, self.stream, "thread_local"),
-        ):
-            step()
-        return partial(self.replay, graph)  # so that it keeps the stream and the other graphs
-
-    def replay(self, graph: Any) -> None:
-        graph.replay()
+def __getattr__(name: str) -> Any:
+    """`CudaGraphs` is imported on first use, because it needs PyTorch."""
+    return export("kestrel", {"CudaGraphs": "kernels.triton.graphs"}, name)
 
 
 class GraphRunner(Runner):
@@ -67,7 +41,10 @@ class GraphRunner(Runner):
         self.sizes, self.pad = graph_sizes(model.max_seqs), pad
         widest = Span([0], 0, [self.spare_block] * cdiv(model.max_len, block_size), True)
         self.inputs = make_batch([widest] * model.max_seqs, block_size).map(self.kernels.upload)
-        record = record or CudaGraphs()
+        if record is None:
+            from kestrel.kernels.triton.graphs import CudaGraphs
+
+            record = CudaGraphs()
         self.replays = {
             size: record(partial(model.forward, self._first(size), self.layers))
             for size in reversed(self.sizes)  # largest first, so that the rest fit in its scratch

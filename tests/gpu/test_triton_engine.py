@@ -16,9 +16,10 @@ from support import (
 
 from kestrel import LLM, Parts, SamplingParams
 from kestrel.course.reader.sampling import Sampling
-from kestrel.engine.graphs import CudaGraphs, GraphRunner
+from kestrel.engine.graphs import GraphRunner
 from kestrel.engine.runner import Runner
 from kestrel.engine.sampler import sample
+from kestrel.kernels.triton.graphs import CudaGraphs
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import torch
 
-from kestrel.engine.graphs import CudaGraphs
+from kestrel.kernels.triton.graphs import CudaGraphs
 
 
 def gpu_seconds(work: Callable[[], object], calls: int = 10, rounds: int = 7) -> float:

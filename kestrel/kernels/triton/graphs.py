@@ -1,0 +1,53 @@
+"""Record CUDA graphs, each recorder on a stream that no other is using (day 12).
+
+PyTorch keeps one cuBLAS workspace for each stream, and frees it with any graph recorded there. So
+graphs that share a stream must never run together, and must all be freed together.
+This has not been run on a card.
+"""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from weakref import WeakValueDictionary
+
+import torch
+
+from kestrel.base.collector import gc_paused
+
+Step = Callable[[], object]
+RECORDING = threading.RLock()  # a process may record only one graph at a time
+POOL = 32  # PyTorch hands out this many streams of each priority, and then the same ones again
+_taken: WeakValueDictionary[int, torch.cuda.Stream] = WeakValueDictionary()
+
+
+def unused_stream() -> torch.cuda.Stream:
+    """It is the caller's until the caller drops it."""
+    with RECORDING:
+        for _ in range(POOL):
+            stream = torch.cuda.Stream(priority=-1)  # PyTorch's own capture stream has priority 0
+            if _taken.setdefault(stream.cuda_stream, stream) is stream:
+                return stream
+    raise ValueError(f"At most {POOL} engines can use one card from one process. Close one.")
+
+
+class CudaGraphs:
+    """Records steps. They never run at the same time, so they share their scratch memory."""
+
+    def __init__(self) -> None:
+        self.memory, self.stream = torch.cuda.graph_pool_handle(), unused_stream()
+        self.graphs: list[torch.cuda.CUDAGraph] = []  # freeing one frees cuBLAS's workspace for all
+
+    def __call__(self, step: Step) -> Step:
+        step()  # Triton compiles and cuBLAS plans on a first call, and neither can be recorded
+        self.graphs.append(graph := torch.cuda.CUDAGraph())
+        # "thread_local": another engine's disk writer may be copying from the card meanwhile.
+        with (
+            RECORDING,
+            gc_paused(),
+            torch.cuda.graph(graph, self.memory, self.stream, "thread_local"),
+        ):
+            step()
+        return partial(self.replay, graph)  # so that it keeps the stream and the other graphs
+
+    def replay(self, graph: torch.cuda.CUDAGraph) -> None:
+        graph.replay()
