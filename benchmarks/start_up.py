@@ -39,11 +39,11 @@ def main() -> None:
     for name in checkouts:  # it may have kernels to compile
         run(name, "start_seconds", QUESTION)
     [long] = Work(prompt=2048).prompts(read_config(folder).vocab_size)
-    rows = [("start_seconds", QUESTION, arguments.repeats), ("peak_bytes", long, 1)]
+    prompts: dict[str, str | list[int]] = {"start_seconds": QUESTION, "peak_bytes": long}
     figures = {}
-    for figure, prompt, count in rows:
+    for figure, prompt in prompts.items():
         runs = {name: partial(run, name, figure, prompt) for name in checkouts}
-        samples = Rounds(count).take_turns(runs)
+        samples = Rounds(arguments.repeats if prompt is QUESTION else 1).take_turns(runs)
         figures[figure] = found = summaries(samples) | {"ratio": ratio(*samples.values())}
         shown(figure=figure, **{name: float(each["median"]) for name, each in found.items()})
     record(arguments, "start-up", this_machine().name, ["numba", "numpy"], figures)
