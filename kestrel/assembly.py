@@ -7,34 +7,34 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
-
+from kestrel.base.extras import require_torch
 from kestrel.base.forks import note_threads, refuse_a_fork
 from kestrel.base.limits import usable_cpus
 from kestrel.cache.identity import IN_MEMORY
 from kestrel.cache.store import DiskStore
-from kestrel.devices import blocks_that_fit, engine_kernels, room_for, survives_a_fork
-from kestrel.engine.device_sampler import sample_on_device
+from kestrel.devices import (
+    blocks_that_fit,
+    device_sampler,
+    engine_kernels,
+    replays_graphs,
+    room_for,
+    survives_a_fork,
+)
 from kestrel.engine.engine import Engine
 from kestrel.engine.grammar import Grammars
 from kestrel.engine.graphs import GraphRunner
 from kestrel.engine.intake import Intake
 from kestrel.engine.runner import Runner
-from kestrel.engine.sampler import sample
 from kestrel.engine.steering import Steered
 from kestrel.engine.text import TextStream
-from kestrel.kernels.fallback import FallbackKernels
-from kestrel.kernels.interface import Kernels
-from kestrel.kernels.reference import ReferenceKernels
+from kestrel.kernels.interface import Kernels, device_type
 from kestrel.model.checkpoint import Checkpoint
 from kestrel.model.config import read_eos_ids
 from kestrel.model.hub import locate
 from kestrel.model.llama import Llama
 from kestrel.model.tokenizer import Tokenizer
 from kestrel.options import Options
-from kestrel.parallel.leader import Leader
 from kestrel.parallel.shard import Shard
-from kestrel.parallel.worker import Plan
 from kestrel.parts import Parts
 from kestrel.speculation.costs import measure_costs
 from kestrel.speculation.draft import DraftModel, require_same_tokens
@@ -84,16 +84,15 @@ def assemble(options: Options, parts: Parts) -> Engine:
         with room_for(f"this model, with max_num_batched_tokens={max_tokens:,}"):
             model = parts.model(checkpoint, kernels, max_len, max_tokens, max_rows)
 
-    on_gpu = kernels.device.type == "cuda"
-    # The reference reads lengths back from the card, which a graph cannot record.
-    graphs = on_gpu and not isinstance(kernels, ReferenceKernels | FallbackKernels)
     block_size = options.block_size
     with room_for(f"a KV pool with num_blocks={options.num_blocks}, block_size={block_size}"):
         num_blocks = options.num_blocks or blocks_that_fit(model, block_size, size)
         if size == 1:
-            new_runner = parts.runner or (GraphRunner if graphs else Runner)
+            new_runner = parts.runner or (GraphRunner if replays_graphs(kernels) else Runner)
             runner = new_runner(model, num_blocks, block_size)
         else:
+            from kestrel.parallel.leader import Leader, Plan  # they import PyTorch
+
             limits = max_len, max_tokens, max_rows
             plan = Plan(folder, size, new_kernels, threads, limits, num_blocks, block_size)
             runner = Leader(model, plan)
@@ -105,7 +104,7 @@ def assemble(options: Options, parts: Parts) -> Engine:
     grammars = Grammars(tokenizer, config.vocab_size, eos_ids) if tokenizer else None
     pool_tokens = num_blocks * block_size
     intake = Intake(tokenizer, TextStream, config.vocab_size, max_len, pool_tokens, grammars)
-    sampler = Steered(parts.sampler or (sample_on_device if on_gpu else sample), kernels.upload)
+    sampler = Steered(parts.sampler or device_sampler(kernels), kernels.upload)
     speculation: Any = nullcontext
     if proposer:
         costs = measure_costs(runner, getattr(proposer, "seconds", 0))
@@ -120,7 +119,7 @@ def _new_proposer(
     """A draft cannot change a reply, so on a CPU it always takes the quickest format."""
     if not options.draft_model:
         return from_tokens(look_up) if options.draft else None
-    device = kernels.device.type
+    device = device_type(kernels)
     quick = engine_kernels("auto", device, "auto", threads, "int4" if device == "cpu" else None)
     with room_for("the draft model"):
         return DraftModel(Checkpoint(options.draft_model), quick, max_len, vocab_size)
@@ -141,6 +140,9 @@ def _open(options: Options, parts: Parts, kernels: Kernels) -> Checkpoint:
             "With tensor_parallel_size above 1, workers build their own model, kernels and runner. "
             "Choose the kernels by name, and leave out any model or runner of your own."
         )
-    if kernels.device.type == "cuda" and size > (gpus := torch.cuda.device_count()):
+    require_torch("Tensor parallelism")
+    import torch
+
+    if device_type(kernels) == "cuda" and size > (gpus := torch.cuda.device_count()):
         raise ValueError(f"tensor_parallel_size is {size}, and each needs a GPU. There are {gpus}.")
     return Shard(options.model, 0, size, options.revision)

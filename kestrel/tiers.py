@@ -11,6 +11,7 @@ from kestrel.cache.tiers import Tier
 from kestrel.engine.cache import Cache
 from kestrel.engine.pool import BlockPool
 from kestrel.engine.runner import Runner
+from kestrel.kernels.floats import dtype_name
 from kestrel.options import Options
 from kestrel.parts import Parts
 from kestrel.upkeep.labels import Label, engine_id, model_name
@@ -41,7 +42,7 @@ def new_cache(
 ) -> Cache:
     if not options.enable_prefix_caching:
         return Cache()
-    size, dtype = options.block_size, str(runner.kernels.dtype)
+    size, dtype = options.block_size, f"torch.{dtype_name(runner.kernels.dtype)}"
     numerics = getattr(runner, "numerics", runner.kernels.numerics)  # a leader's covers its workers
     parallel = options.tensor_parallel_size
     key = identity(weights, runner.model.config, dtype, size, numerics, parallel)

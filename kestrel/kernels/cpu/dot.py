@@ -11,7 +11,6 @@ from typing import Any
 
 import llvmlite.binding
 import numpy as np
-import torch
 from llvmlite import ir
 from numba import prange
 from numba.extending import intrinsic
@@ -138,10 +137,5 @@ class DotKernels(CpuKernels):
     """The numba kernels, with a matrix product that multiplies bf16 without widening it."""
 
     numerics = f"cpu-dot-1/{PATH if HAS_DOT else 'model'}"
-
-    def __init__(self, dtype: torch.dtype = torch.bfloat16, threads: int | None = None) -> None:
-        if dtype != torch.bfloat16:
-            raise ValueError(f"The cpu-dot kernels take bfloat16, not {dtype}.")
-        super().__init__(dtype, threads)
-
+    dtypes = ("bfloat16",)
     matmul = staticmethod(dot_matmul)
