@@ -199,8 +199,13 @@ class Rules:
 
 def json_grammar(schema: Mapping[str, Any]) -> str:
     """For a reply that is JSON of this schema, on one line."""
+    return _json_grammar(json.dumps(schema))
+
+
+@lru_cache(16)  # a batch often has one schema for all its prompts
+def _json_grammar(schema: str) -> str:
     rules = Rules(ONE_LINE)
-    return rules.grammar(rules.add(schema))
+    return rules.grammar(rules.add(json.loads(schema)))
 
 
 def reason_in(error: str) -> str:
