@@ -9,6 +9,8 @@ import traceback
 from collections import UserDict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
 from html import escape
 from typing import Any, Literal
 
@@ -23,6 +25,7 @@ from kestrel.course.display.picture import Picture
 State = Literal["passed", "not right", "not yet"]
 COLOURS = {"passed": HIT, "not right": MISS, "not yet": PLAIN}
 MOST_CHARACTERS, MOST_LINES = 3000, 40  # of a verdict
+ROUNDING = 1e-11  # as a share of the right answer
 
 
 class Wrong(Exception):
@@ -195,14 +198,23 @@ def number(
     """The check of a sum done on paper. `slips` are likely wrong answers, each with its cause."""
 
     def check(answer: Any) -> str:
+        if isinstance(answer, Fraction | Decimal):
+            answer = float(answer)
         if not isinstance(answer, int | float | np.number):
             raise Wrong(f"The answer is a number, not {brief(answer)}.")
-        if abs(answer - right) <= within * abs(right):
+        if _is_near(answer, right, within):
             return f"It is {'about ' if within else ''}{right:,.10g}."
-        causes = [why for slip, why in slips.items() if abs(answer - slip) <= within * abs(slip)]
+        causes = [why for slip, why in slips.items() if _is_near(answer, slip, within)]
         raise Wrong(f"It is not {answer:,.10g}. {causes[0] if causes else otherwise}")
 
     return check
+
+
+def _is_near(answer: Any, right: float, within: float) -> bool:
+    """A sum in floats is a little off: 1 + 7 / 100 * 80 is not 6.6. Whole numbers are exact."""
+    is_whole = all(isinstance(each, int | np.integer) for each in (answer, right))
+    rounding = 0 if is_whole else ROUNDING * (abs(right) or 1e-3)
+    return bool(abs(answer - right) <= within * abs(right) + rounding)
 
 
 def raised(error: Exception, answer: Any) -> str:
