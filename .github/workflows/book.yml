@@ -31,7 +31,9 @@ jobs:
         with:
           node-version: 22
       - if: runner.os == 'Linux'
-        run: sudo apt-get update && sudo apt-get install -y valgrind redis-server
+        run: |
+          sudo apt-get update && sudo apt-get install -y valgrind redis-server bubblewrap
+          sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: make setup
       - if: runner.os == 'Linux'
         run: make lint
