@@ -52,7 +52,7 @@ def main() -> None:
         ]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
         graded = shown(notebooks=len(version_of), seconds=time.perf_counter() - start)
-        with Path(folder, "grades.csv").open(encoding="utf-8", newline="") as file:
+        with Path(folder, "grades.csv").open(encoding="utf-8-sig", newline="") as file:
             rows = list(csv.DictReader(file))
     start = time.perf_counter()
     with ThreadPoolExecutor(usable_cpus()) as pool:

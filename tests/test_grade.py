@@ -1,7 +1,7 @@
 """A mark is what the student's own run shows, and the grader's trouble is not theirs."""
 
 import ast
-import json
+import contextlib
 import os
 import re
 import signal
@@ -9,22 +9,22 @@ import subprocess
 import sys
 import threading
 import time
-from multiprocessing import Pipe
 from random import Random
 
 import nbformat
 import psutil
 import pytest
 from grading_kit import RIGHT, WRONG, grade, notebook, opening, results, table, write
+from huggingface_hub import constants
 from nbformat.v4 import new_code_cell, new_notebook
 
 from benchmarks.hand_ins import HABITS, answer_to, hand_in, shown_by_run_all
 from kestrel.course.checking.exercise import exercises_of
-from kestrel.course.grading import marking, sheet
 from kestrel.course.grading.notebook import Cell
 from kestrel.course.grading.skipping import steps
-from kestrel.course.grading.submissions import notebooks_in, read_submission
+from kestrel.course.manifest import PACKAGE
 
+ON_LINUX = sys.platform == "linux"  # where the sandbox holds on to a process in a new session too
 CHECK = RIGHT.splitlines()[1]
 STRIDES = """def row_major_strides(shape, itemsize):
     return tuple(itemsize * math.prod(shape[n + 1 :]) for n in range(len(shape)))
@@ -58,6 +58,8 @@ STUDENTS = {
         1,
     ),
     "asks": (["input()", RIGHT], 1),
+    "asks in the cell": ([f"column_bytes = 64000\nn = int(input())\nprint(n)\n{CHECK}"], 1),
+    "asks and is wrong": ([f"input()\n{WRONG}"], 0),
     "never checks": (["column_bytes = 64000"], 1),
     "multiplies": (["column_bytes = 64000", "column_bytes *= 4", CHECK], 0),
     "checks again": ([RIGHT, WRONG], 0),
@@ -129,9 +131,10 @@ def test_a_cell_of_the_books_that_was_changed_runs_whole():
 
 
 def test_what_ends_the_kernel_costs_one_mark_and_leaves_no_process(tmp_path):
-    loop = f"""import pathlib, subprocess
-pathlib.Path({str(tmp_path / "pid")!r}).write_text(str(subprocess.Popen(["sleep", "99"]).pid))
-while True: pass"""
+    seconds = f"99.{os.getpid()}"
+    loop = (
+        f"import subprocess\nsubprocess.run(['sleep', '{seconds}'], start_new_session={ON_LINUX})"
+    )
     files = {
         "loops.ipynb": notebook(f"{loop}\n{RIGHT}", STRIDES),
         "aborts.ipynb": notebook(f"import os; os.abort()\n{RIGHT}", STRIDES),
@@ -156,43 +159,66 @@ while True: pass"""
     assert set(results(rows, "row_major_strides").values()) == {"passed"}
     assert rows["in a check", "lines_touched"]["result"] == "crashed"
     assert "0.9 GiB" in rows["eats", "column_bytes"]["feedback"]
-    pid = int((tmp_path / "pid").read_text())
-    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    assert sleeping(psutil.process_iter(), seconds) == []
+
+
+def sleeping(processes, seconds):
+    found = []
+    for each in processes:
+        with contextlib.suppress(psutil.Error):
+            found += [each] * (each.cmdline() == ["sleep", seconds])
+    return found
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=lambda stop: stop.name)
 def test_a_grader_that_is_stopped_leaves_no_kernel(tmp_path, stop):
-    loop = f"import os\nos.symlink(str(os.getpid()), {str(tmp_path / 'pid')!r})\nwhile True: pass"
+    loop = "import subprocess\nsubprocess.Popen(['sleep', '999'])\nwhile True: pass"
     write(tmp_path, {"class/a.ipynb": notebook(loop)})
     command = [sys.executable, "-m", "kestrel.cli", "grade", "class"]
     with subprocess.Popen(command, cwd=tmp_path) as grader:
-        while not (tmp_path / "pid").is_symlink() and grader.poll() is None:
-            time.sleep(0.1)
-        kernel = psutil.Process(int(os.readlink(tmp_path / "pid")))
+        while not sleeping(started := psutil.Process(grader.pid).children(recursive=True), "999"):
+            assert grader.poll() is None
+            time.sleep(0.2)
         grader.send_signal(stop)
         assert grader.wait(30) != 0
-    assert psutil.wait_procs([kernel], 30)[1] == [] or kernel.status() == psutil.STATUS_ZOMBIE
+    deadline = time.monotonic() + 30
+    while any(map(is_alive, started)) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert list(filter(is_alive, started)) == []
+
+
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def test_a_package_that_only_the_student_has_is_not_charged_to_them(tmp_path):
     files = {
         "above.ipynb": notebook("import theirs as t", f"t.x\n{RIGHT}", STRIDES),
         "here.ipynb": notebook(f"import theirs\n{RIGHT}"),
+        "types it.ipynb": notebook(f"column_bytes = int(input())\n{CHECK}"),
         "unrelated.ipynb": notebook("import theirs", WRONG),
         "own/day02.ipynb": notebook(f"from theirs import column_bytes\n{CHECK}"),
         "own/theirs.py": "column_bytes = int(open('data/n.txt').read())",
         "own/data/n.txt": "64000",
     }
     rows = grade(write(tmp_path / "class", files), status=1)
-    assert list(results(rows).values()) == ["not graded", "not graded", "passed", "not right"]
+    assert list(results(rows).values()) == [
+        *["not graded"] * 2,
+        "passed",
+        "not graded",
+        "not right",
+    ]
+    assert "nobody is there to type" in rows["types it", "column_bytes"]["feedback"]
     assert rows["above", "column_bytes"]["mark"] == ""
     assert "No module named 'theirs'" in rows["above", "column_bytes"]["feedback"]
     assert rows["above", "row_major_strides"]["mark"] == "1"
 
 
 def test_a_machine_with_no_tokenizer_grades_the_rest(tmp_path, monkeypatch):
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "empty"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     answers = [answer_to(exercise, True) for exercise in exercises_of(25).values()]
     rows = grade(write(tmp_path / "class", {"a.ipynb": notebook(*answers, day=25)}), status=1)
     others = {name: row for (_, name), row in rows.items() if row["result"] != "passed"}
@@ -204,10 +230,14 @@ def test_a_machine_with_no_tokenizer_grades_the_rest(tmp_path, monkeypatch):
 
 def test_a_machine_with_no_triton_grades_the_rest(tmp_path):
     answers = "particle_sectors = -1", "import triton\ntoday.check('column_sums', triton)"
-    hidden = {"sitecustomize.py": "import sys\nsys.modules['triton'] = None"}
-    write(tmp_path, hidden | {"class/a.ipynb": notebook(*answers, day=12)})
+    hidden = {
+        "sitecustomize.py": "import sys\nsys.modules['triton'] = None",
+        "a.dist-info/METADATA": "Name: a",
+    }
+    packages = write(tmp_path / "packages", hidden)
+    write(tmp_path, {"class/a.ipynb": notebook(*answers, day=12)})
     command = [sys.executable, "-m", "kestrel.cli", "grade", "class"]
-    settings = os.environ | {"PYTHONPATH": str(tmp_path)}
+    settings = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [packages, PACKAGE.parent]))}
     ran = subprocess.run(command, cwd=tmp_path, env=settings, capture_output=True, text=True)
     assert ran.returncode == 1 and re.search("Not graded, 1 of column_sums.*Triton", ran.stderr)
     found = [row["result"] for row in table(tmp_path / "grades.csv")]
@@ -257,17 +287,6 @@ def test_a_bad_file_of_checks_is_refused_before_any_marking(tmp_path, checks, ca
     with pytest.raises(ValueError, match=cause):
         grade(tmp_path / "class", "--checks", tmp_path / "private.py")
     assert not (tmp_path / "grades.csv").exists()
-
-
-def test_the_functions_that_mark_one_notebook(tmp_path):
-    [path] = notebooks_in(write(tmp_path, {"amy/a.ipynb": notebook(RIGHT), ".old/b.ipynb": ""}))
-    work = read_submission(tmp_path, path)
-    row = "amy", 2, "column_bytes", 1, "passed", "It is 64,000.", "amy/a.ipynb"
-    assert row in sheet.rows_for(work, None, marking.Limits())
-    inbox, outbox = Pipe()
-    marking.judge_cells(work.cells, 2, ["column_bytes"], None, str(tmp_path), outbox)
-    sent = [json.loads(inbox.recv_bytes()) for _ in range(2)]
-    assert sent == [["start", "column_bytes"], ["passed", "column_bytes", "It is 64,000."]]
 
 
 def test_no_two_threads_parse_code(tmp_path, monkeypatch):

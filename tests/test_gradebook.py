@@ -1,31 +1,28 @@
 """From a system's export to its import, with a roster, weights, feedback and an exam."""
 
-import json
 import re
 from pathlib import Path
 
 import nbformat
 import pytest
-from grading_kit import RIGHT, WRONG, grade, kestrel, notebook, results, table, write, zipped
-
-from kestrel.course.grading.gradebook import read_weights
-from kestrel.course.grading.roster import read_roster
+from grading_kit import (
+    CANVAS,
+    MOODLE,
+    RIGHT,
+    WRONG,
+    answered,
+    grade,
+    kestrel,
+    lines,
+    no_kernels,  # noqa: F401
+    notebook,
+    results,
+    table,
+    write,
+    zipped,
+)
 
 GUIDE = (Path(__file__).parents[1] / "book/grading.md").read_text("utf-8")
-CANVAS = """Student,ID,SIS User ID,SIS Login ID,Section,Week 1 (55),Current Score
-,,,,,Manual Posting,
-    Points Possible,,,,,20.00,(read only)
-"One, Student",1,s1,one,A,,
-"Two, Student",2,s2,two,A,,
-"Three, Student",3,s3,three,A,,
-"Four, Student",4,s4,four,B,,
-"""
-MOODLE = """\ufeffIdentifier,"Full name","Email address",Status,Grade,\
-"Maximum Grade","Last modified (grade)"
-"Participant 7","Student One",one@example.org,"Submitted for grading - 2 hours late",,"100,00",-
-"Participant 8","Student One",other@example.org,"No submission",,"100,00",-
-"""
-DAY_2 = "lines_touched", "column_bytes", "row_major_strides"
 
 
 def test_from_canvas_and_back(tmp_path):
@@ -42,7 +39,7 @@ def test_from_canvas_and_back(tmp_path):
     flags = [f"--{name}={tmp_path / name}.csv" for name in ("roster", "weights")]
     report = write(tmp_path / "report", {"gradebook.csv": "by hand"})
     grade(tmp_path / "all.zip", *flags, "--report", report, "--title", "Week 1", status=1)
-    assert (report / "gradebook.csv").read_text().splitlines() == [
+    assert lines(report / "gradebook.csv") == [
         "student,id,email,status,late,total,out of,column_bytes,row_major_strides",
         '"One, Student",1,,marked,late,2,2.5,2,0',
         '"Two, Student",2,,marked,,0,2.5,0,0',
@@ -65,6 +62,7 @@ def test_from_canvas_and_back(tmp_path):
     assert (tmp_path / "report.1/gradebook.csv").read_text() == "by hand"
 
 
+@pytest.mark.usefixtures("no_kernels")
 def test_from_moodle_and_back(tmp_path):
     export = {"Student One_7_assignsubmission_file/day02.ipynb": notebook(RIGHT)}
     write(tmp_path, {"all.zip": zipped(export), "roster.csv": MOODLE})
@@ -84,54 +82,6 @@ def test_a_folder_of_other_files_is_not_taken_for_the_report(tmp_path):
         grade(tmp_path / "class", "--report", tmp_path / "class")
 
 
-@pytest.mark.parametrize(
-    ("roster", "student", "id", "place"),
-    [
-        (CANVAS, "anyone", "2", 1),
-        (CANVAS, "twostudent", "9", None),
-        (CANVAS, "student two", "", 1),
-        (MOODLE, "Student One", "99", None),
-        (MOODLE, "OTHER", "", 1),
-        ("identifier,github_username,github_id,name\nA,x,1,\nB,Some-One,2,", "some-one", "", 1),
-        ("First name;Last name\r\n\r\nA;B\r\n;\r\nZoë;de la O\r\n", "de_la_o_zoe", "", 1),
-        ("Class list\n\nNAME\nA B\n李明\n", "李明", "", 1),
-    ],
-)
-def test_a_student_is_found_on_the_roster(tmp_path, roster, student, id, place):
-    listed = read_roster(write(tmp_path, {"roster.csv": roster}) / "roster.csv")
-    assert listed.find(student, id) is (place and listed.people[place])
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        ("A B\nC D", "needs a header"),
-        ("name\n", "lists nobody"),
-        ("name\nA\nA", "lists A twice"),
-        ("name,id\nOne, Student,1", "more values than the header"),
-        ("name\nZoë".encode("cp1252"), "not UTF-8"),
-    ],
-)
-def test_a_bad_roster_is_refused(tmp_path, content, cause):
-    with pytest.raises(ValueError, match=cause):
-        read_roster(write(tmp_path, {"roster.csv": content}) / "roster.csv")
-
-
-@pytest.mark.parametrize(
-    ("rows", "cause"),
-    [
-        ("colum_bytes,1", "no exercise or day"),
-        ("column_bytes,-1", "such as 2.5"),
-        ("column_bytes,nan", "such as 2.5"),
-        ("day 2,1\nDay02,2", "two different"),
-        ("day 2,0", "no points"),
-    ],
-)
-def test_bad_weights_are_refused(tmp_path, rows, cause):
-    with pytest.raises(ValueError, match=cause):
-        read_weights(write(tmp_path, {"w.csv": f"exercise,points\n{rows}"}) / "w.csv", DAY_2)
-
-
 def example(with_text):
     [found] = [x for x in re.findall(r"```python\n(.*?)```", GUIDE, re.S) if with_text in x]
     return found
@@ -144,11 +94,6 @@ def test_the_guides_private_check_keeps_the_public_one(tmp_path):
     )
     rows = grade(tmp_path / "class", "--checks", tmp_path / "private.py")
     assert results(rows, "fingerprints") == {"a": "not right"}
-
-
-def answered(paper, *answers):
-    cells = json.loads(paper.read_bytes())["cells"]
-    return json.dumps({"cells": cells + [{"cell_type": "code", "source": x} for x in answers]})
 
 
 def test_the_guides_exam_is_drawn_for_each_student_and_marked(tmp_path):

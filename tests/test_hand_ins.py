@@ -9,6 +9,7 @@ from grading_kit import (
     WRONG,
     grade,
     kestrel,
+    no_kernels,  # noqa: F401
     notebook,
     opening,
     results,
@@ -22,8 +23,9 @@ from kestrel.course.checking.extract import standalone
 from kestrel.course.grading import archive
 from kestrel.course.grading.archive import File, Unpacker
 from kestrel.course.grading.chapters import CHAPTERS
+from kestrel.course.grading.notebook import day_of_exercise, days_begun, read_cells
 from kestrel.course.grading.owners import owners_of
-from kestrel.course.grading.submissions import HandIn, read_submission
+from kestrel.course.grading.submissions import HandIn
 
 
 def owners(*names, root="submissions"):
@@ -42,6 +44,13 @@ def owners(*names, root="submissions"):
         ("Amy Adams_77_assignsubmission_file/day02.ipynb", "Amy Adams_77", False, "day02.ipynb"),
         ("Amy Adams_77_assignsubmission_file_/day02.ipynb", "Amy Adams_77", False, "day02.ipynb"),
         ("Amy Adams_77_assignsubmission_file_day02.ipynb", "Amy Adams_77", False, "day02.ipynb"),
+        ("Week 4_alee_attempt_2025-03-03-09-15-00_day02.ipynb", "alee", False, "day02.ipynb"),
+        (
+            "W_4_al_attempt_2025-03-03-09-15-00_a_1_101_b.zip/c.py",
+            "al",
+            False,
+            "a_1_101_b.zip/c.py",
+        ),
         ("amy/day02_2026_1201_a.ipynb", "amy", False, "day02_2026_1201_a.ipynb"),
         ("amy/work_2026_1201_a.ipynb", "amy", False, "work_2026_1201_a.ipynb"),
         ("Amy_Day 2.IPYNB.json", "Amy", False, "Amy_Day 2.IPYNB.json"),
@@ -71,7 +80,7 @@ def test_a_folder_around_the_class_is_no_student(names, students):
     assert [label for label, *_ in owners(*names.split())] == students.split()
 
 
-def test_github_classrooms_own_folder():
+def test_a_folder_of_cloned_repositories():
     assert owners("hw-1-amy/notebooks/a.ipynb", root="hw-1-submissions")[0][0] == "amy"
 
 
@@ -107,7 +116,7 @@ def test_all_that_can_be_marked_is_and_the_rest_is_listed(tmp_path):
         "__MACOSX/._json_2_102_day02.ipynb": "",
     }
     write(tmp_path, {"class.zip": zipped(files)})
-    said = kestrel("grade", tmp_path / "class.zip", "--out", tmp_path / "first.csv")
+    said = kestrel("grade", tmp_path / "class.zip", "--out", tmp_path / "first.csv", status=1)
     for file, why in {
         "work.zip/../out.py": "Not marked. It is a link, or its path leads out",
         "day03.ipynb": "Its name says day 3, but it holds day 2",
@@ -115,13 +124,12 @@ def test_all_that_can_be_marked_is_and_the_rest_is_listed(tmp_path):
         "109_b.py": "Not marked. The same day is in a notebook",
         "work/day02.ipynb": "Its code is the same as that of json_2_102",
         "day02_lines_touched.json": "Not marked. It is damaged, or comes from a newer",
-        "strides_12.py": "Not marked. It is my_kestrel's record of an older answer",
         "day02.pdf": "Not marked. It is not a notebook or a Python file",
         "112_day02.ipynb": "Not marked. It is not a Jupyter notebook",
         "113_a.zip": "Not marked. This zip cannot be read",
     }.items():
         assert f"{file}': {why}" in said
-    assert said.count("': ") == 10
+    assert said.count("': ") == 9
     rows = {(row["student"], row["exercise"]): row for row in table(tmp_path / "first.csv")}
     others = {name: result for name, result in results(rows).items() if result != "passed"}
     assert (
@@ -129,6 +137,7 @@ def test_all_that_can_be_marked_is_and_the_rest_is_listed(tmp_path):
     )
     assert results(rows, "") == {"badzip_11": "unreadable", "pdf_9": "unreadable"}
     assert results(rows, "tokens_per_second") == {"two_5": "passed"}
+    assert rows["site_8", "lines_touched"]["result"] == "not graded"
     assert rows["site_8", "row_major_strides"]["result"] == "passed"
 
 
@@ -146,7 +155,7 @@ def test_a_notebook_overrules_what_it_saved_and_other_days_can_be_left_out(tmp_p
     }
     found = hand_in(tmp_path, files, days=[2])
     assert [work.notebook for work in found.work] == ["amy/day02.ipynb"]
-    assert [each.text[12:26] for each in found.notices] == ["Its day was no", "The same day i"]
+    assert [each.text[12:26] for each in found.notices] == ["It holds day 3", "The same day i"]
     assert "my_kestrel/day02_lines_touched.py" in found.work[0].beside
 
 
@@ -191,6 +200,68 @@ def test_what_holds_no_work_is_refused(tmp_path, files, cause):
 def test_a_notebook_saved_on_windows_reads_the_same(tmp_path):
     chapter = (CHAPTERS / "day24_prefix_fingerprints.ipynb").read_bytes()
     (path := tmp_path / "a.ipynb").write_bytes(chapter)
-    clean = read_submission(tmp_path, path)
+    clean = read_cells(path)
     path.write_bytes(b"\xef\xbb\xbf" + chapter.replace(b"\n", b"\r\n"))
-    assert read_submission(tmp_path, path) == clean and clean.day == 24
+    assert read_cells(path) == clean and days_begun(clean) == [24]
+
+
+def test_blackboards_receipt_or_else_the_other_names_say_where_a_login_starts(tmp_path):
+    names = [f"Week_4_{who}_attempt_2025-03-03-09-15-00" for who in ("a_lee", "b_lee")]
+    assert [x[0] for x in owners(*(f"{name}_a.ipynb" for name in names))] == ["a_lee", "b_lee"]
+    files = {
+        f"{names[0]}.txt": "Name: Ann Lee (a_lee)\r\nAssignment: Week_4\r\n",
+        f"{names[0]}_day02.ipynb": notebook(WRONG),
+        f"{names[0]}_day02.ipynb".replace("03-03", "03-02"): notebook(RIGHT),
+    }
+    found = hand_in(tmp_path, files)
+    assert [(x.student, x.cells[1].source) for x in found.work] == [("Ann Lee_a_lee", WRONG)]
+    assert [each.text for each in found.notices] == ["Not marked. There is a later attempt."]
+
+
+def test_a_link_in_a_students_folder_is_not_followed(tmp_path):
+    write(tmp_path, {"key.csv": "answers", "class/amy/day02.ipynb": notebook(RIGHT)})
+    (tmp_path / "class/amy/data.csv").symlink_to(tmp_path / "key.csv")
+    found = hand_in(tmp_path, {})
+    assert list(found.work[0].beside) == ["day02.ipynb"]
+    assert [each.text for each in found.notices] == ["Not marked. It is a link."]
+
+
+def on_site(draft, passed):
+    verdict = {"state": "passed", "message": "", "note": "", "counts": True, "draft": passed}
+    return json.dumps(json.loads(record(draft, format=2)) | {"verdict": verdict})
+
+
+@pytest.mark.usefixtures("no_kernels")
+def test_a_number_that_passed_on_the_site_counts_after_an_edit_or_a_reset(tmp_path):
+    right, edited = "column_bytes = 64000", "column_bytes = 6400"
+    records = {
+        "edits": on_site(edited, right),
+        "never passed": record(edited, format=2),
+        "older site, edits": record(edited),
+        "older site, leaves it": record(right),
+        "resets": on_site(None, right),
+    }
+    files = {f"{n}/my_kestrel/page/day02_column_bytes.json": x for n, x in records.items()}
+    rows = grade(write(tmp_path / "class", files), status=1)
+    assert list(results(rows).values()) == ["passed", "not right", "not graded", "passed", "passed"]
+
+
+@pytest.mark.usefixtures("no_kernels")
+def test_other_days_take_few_lines_and_are_named(tmp_path):
+    term = {
+        f"my_kestrel/page/day{d:02}_{n}.json": record("", 2) for n, d in day_of_exercise().items()
+    }
+    term |= {f"my_kestrel/earlier/day02_lines_touched_{n}.py": "" for n in range(9)}
+    files = {
+        "ann/my_kestrel.zip": zipped(term | {"my_kestrel/day03_amat_nanoseconds.py": "x = 1"}),
+        "bo/day03.ipynb": notebook(day=24),
+        "cy/day03.ipynb": notebook(day=3),
+        **{f"cy/plot{n}.png": "" for n in range(9)},
+    }
+    rows = grade(write(tmp_path / "class", files), "--days=3", "--report", out := tmp_path / "out")
+    pages = {path.stem: path.read_text() for path in out.glob("feedback/*")}
+    assert [pages[name].count("Not marked") for name in ("ann", "bo", "cy")] == [0, 1, 1]
+    said = "Its name says day 3, but it holds day 24, which was not asked for."
+    assert said in pages["bo"] and "and 4 more" in pages["cy"]
+    assert results(rows, "") == {"bo": "other day"}
+    assert [x["status"] for x in table(out / "gradebook.csv")] == ["marked", "other day", "marked"]

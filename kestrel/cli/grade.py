@@ -1,13 +1,13 @@
 """`kestrel grade`: mark what a class has handed in. `kestrel exam`: write each student's paper."""
 
 import tempfile
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from kestrel.base.limits import usable_cpus
 from kestrel.cli.shell import app, notes
@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from kestrel.course.grading.classwork import Classwork
     from kestrel.course.grading.sheet import Row
 
-ROSTER = "The class, as a CSV file from Canvas, Moodle or GitHub Classroom, or a list of names."
-MOST_NAMED = 5  # files of one student, for one reason
+ROSTER = "The class, as a CSV file from Canvas, Moodle or Blackboard, or a list of names."
+DUE = "The deadline, for Blackboard, whose files say when they came."
+Encoding = Annotated[str | None, Option(help="Of the CSV files, such as cp1251.")]
 
 
 @app.command()
@@ -31,7 +32,17 @@ def grade(
     roster: Annotated[Path | None, Option(help=ROSTER)] = None,
     weights: Annotated[Path | None, Option(help="A CSV file of exercise and points.")] = None,
     report: Annotated[Path | None, Option(help="A folder for the gradebook and feedback.")] = None,
-    title: Annotated[str, Option(help="The assignment's name in the report.")] = "Kestrel",
+    title: Annotated[str | None, Option(help="The assignment's name in the roster.")] = None,
+    adjust: Annotated[
+        Path | None, Option(help="A CSV file of marks and comments given by hand.", metavar="FILE")
+    ] = None,
+    late: Annotated[
+        str | None, Option(help="A penalty, such as 10% or 10%/day.", metavar="RULE")
+    ] = None,
+    due: Annotated[
+        datetime | None, Option(help=DUE, formats=["%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M"])
+    ] = None,
+    encoding: Encoding = None,
     exam: Annotated[Path | None, Option(help="The file that the papers were drawn from.")] = None,
     chapters: Annotated[
         Path | None,
@@ -40,40 +51,63 @@ def grade(
     jobs: Annotated[
         int | None, Option(help="Notebooks at a time: one for each CPU.", min=1)
     ] = None,
+    no_sandbox: Annotated[
+        bool, Option("--no-sandbox", help="Run students' code with your rights.")
+    ] = False,
 ) -> None:
-    """Mark the exercises in students' work. This runs their code, with your rights."""
+    """Mark the exercises in students' work. Their code runs in a sandbox."""
     with _course_extra():
-        from kestrel.course.grading.chapters import CHAPTERS, texts_in
+        from kestrel.cli._grade_notes import tell_of_files, tell_of_gaps, tell_what_counts
+        from kestrel.course.grading.adjust import read_adjustments
+        from kestrel.course.grading.chapters import CHAPTERS
         from kestrel.course.grading.classwork import Classwork
-        from kestrel.course.grading.gradebook import read_weights
+        from kestrel.course.grading.gradebook import entries_of
+        from kestrel.course.grading.imports import NEW_TITLE, column_for
         from kestrel.course.grading.kernel import Limits
+        from kestrel.course.grading.late import read_rule
+        from kestrel.course.grading.launch import prepare
         from kestrel.course.grading.marking import Rules
         from kestrel.course.grading.private import require_known_names
         from kestrel.course.grading.report import write_report
         from kestrel.course.grading.roster import read_roster
+        from kestrel.course.grading.sandbox import require_hidden
         from kestrel.course.grading.sheet import write_sheet
+        from kestrel.course.grading.weights import read_weights
 
-    if weights and not report:
-        raise ValueError("Weights are for the gradebook. Name its folder with --report.")
+    for flag, given in {"weights": weights, "adjust": adjust, "late": late, "due": due}.items():
+        if given and not report:
+            raise ValueError(f"--{flag} is for the gradebook. Name its folder with --report.")
+    paths = list(filter(None, [folder, out, checks, roster, weights, adjust, exam]))
     if report:
-        _require_free(report, "gradebook.csv", out)
+        _require_free(report, "gradebook.csv", *paths)
     require_known_names(checks)
-    limits, listed = Limits(timeout, int(memory_gib * 2**30)), read_roster(roster)
-    rules = Rules(
-        checks and checks.resolve(), limits, exam and exam.resolve(), chapters or CHAPTERS
-    )
-    if not texts_in(rules.chapters):
-        notes.print("Every experiment will run, which is slow. See --chapters.")
+    rule, listed = read_rule(late) if late else None, read_roster(roster, encoding)
+    column = column_for(listed, title) if report else None
+    limits = Limits(timeout, int(memory_gib * 2**30))
+    rules = Rules(checks, limits, exam, chapters or CHAPTERS, is_sandboxed=not no_sandbox)
+    if rules.is_sandboxed:
+        require_hidden([*paths, report or out])
+    prepare(rules.is_sandboxed)
     with tempfile.TemporaryDirectory() as scratch:
         classwork = Classwork(folder, Path(scratch), rules, listed, _days(days))
-        points = read_weights(weights, classwork.names)
+        students = [each for each in classwork.students if each.is_someone]
+        tell_what_counts(classwork, has_totals=bool(report), is_told=bool(days))
+        names = list(dict.fromkeys(name for each in students for name in each.asked))
+        pool = classwork.exam.pool() if classwork.exam and weights else []
+        points = read_weights(weights, names, encoding, pool)
+        by_hand = read_adjustments(adjust, students, points, encoding)
+        entries = entries_of(students, points, by_hand, rule, due)
+        classwork.rehearse()
         with _writing(out):
             write_sheet(out, _rows(classwork, jobs or usable_cpus()))
     if report:
+        notices = [notice for each in classwork.students for notice in each.notices]
         with _writing(report):
-            write_report(report, classwork.students, points, listed, title)
-    _tell_of_files(classwork)
-    _fail_if_not_graded(classwork)
+            write_report(report, entries, notices, listed, column, title or NEW_TITLE)
+        if column and not column.most:
+            notes.print(f"The import gives {column.heading!r} the exercises' own points.")
+    tell_of_files(classwork)
+    tell_of_gaps(entries, has_totals=bool(report), has_roster=bool(roster))
 
 
 @app.command()
@@ -81,18 +115,34 @@ def exam(
     questions: Annotated[Path, Argument(help="A Python file with SEED and questions(dice).")],
     roster: Annotated[Path, Option(help=ROSTER)],
     out: Annotated[Path, Option(help="A folder for the papers and the key.")] = Path("exam"),
+    reply_to: Annotated[
+        Path | None, Option(help="A Canvas download, whose files the papers will be comments on.")
+    ] = None,
+    encoding: Encoding = None,
 ) -> None:
     """Write a notebook of your own questions for each student, and a key."""
     with _course_extra():
+        from kestrel.cli._grade_notes import say
+        from kestrel.course.grading.archive import Unpacker
         from kestrel.course.grading.exam import read_exam
+        from kestrel.course.grading.owners import owners_of
         from kestrel.course.grading.papers import notebooks_for, write_papers
         from kestrel.course.grading.roster import read_roster
+        from kestrel.course.grading.students import students_of
+        from kestrel.course.grading.uploads import write_uploads
 
-    _require_free(out, "key.csv", questions)
-    asked, people = read_exam(questions), read_roster(roster).people
-    notebooks = notebooks_for(asked, people)
+    _require_free(out, "key.csv", *filter(None, [questions, roster, reply_to]))
+    asked, listed = read_exam(questions), read_roster(roster, encoding)
+    notebooks = notebooks_for(asked, listed.people)
+    with tempfile.TemporaryDirectory() as scratch:
+        files = owners_of(Unpacker(Path(scratch)).files_in(reply_to), "") if reply_to else []
+    students = [each for each in students_of(files, listed) if each.is_listed]
+    papers = {each: {"paper.ipynb": x} for each, x in zip(students, notebooks, strict=True)}
     with _writing(out):
-        write_papers(asked, people, notebooks, out)
+        write_papers(asked, listed.people, notebooks, out)
+        left_out = write_uploads(out, "papers", papers, listed)
+    for each in left_out if reply_to else []:
+        say(f"{each.person.label} has no notebook or zip in {reply_to}. Send their paper by hand.")
 
 
 @contextmanager
@@ -103,13 +153,14 @@ def _course_extra() -> Iterator[None]:
         raise ValueError(f"Grading needs {error.name}: install the `course` extra.") from error
 
 
-def _require_free(folder: Path, ours: str, needed: Path) -> None:
+def _require_free(folder: Path, ours: str, *needed: Path) -> None:
     """An earlier folder of ours is renamed. No other may be."""
-    if needed.resolve().is_relative_to(folder.resolve()):
-        raise ValueError(f"{folder} is written afresh, so {needed} cannot be inside it.")
     is_empty = folder.is_dir() and not any(folder.iterdir())
     if folder.exists() and not is_empty and not (folder / ours).exists():
         raise ValueError(f"{folder} holds other files. Name a new folder.")
+    for path in needed:
+        if path.resolve().is_relative_to(folder.resolve()):
+            raise ValueError(f"{folder} is written afresh, so {path} cannot be inside it.")
 
 
 @contextmanager
@@ -141,36 +192,3 @@ def _rows(classwork: "Classwork", jobs: int) -> Iterator["Row"]:
         passed = sum(result == "passed" for result, _ in marks.values())
         notes.print(f"{passed} of {len(marks)}  {work.notebook!r}")
         yield from rows_of(work, marks)
-
-
-def _tell_of_files(classwork: "Classwork") -> None:
-    for student in classwork.students:
-        files = defaultdict(list)
-        for notice in student.notices:
-            files[notice.text].append(repr(notice.file))
-        for text, names in files.items():
-            more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
-            notes.print(f"{', '.join(names[:MOST_NAMED])}{more}: {_printable(text)}")
-        if not student.files:
-            notes.print(f"{student.person.name!r} handed in nothing.")
-
-
-def _fail_if_not_graded(classwork: "Classwork") -> None:
-    causes = [
-        (name, feedback)
-        for student in classwork.students
-        for _, marks in student.marks
-        for name, (result, feedback) in marks.items()
-        if result == "not graded"
-    ]
-    for (name, feedback), count in Counter(causes).items():
-        notes.print(
-            f"Not graded, {count} of {name or 'a paper'}: {_printable(feedback)}", style="red"
-        )
-    if causes:
-        raise Exit(1)
-
-
-def _printable(text: str) -> str:
-    """A student's text must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)

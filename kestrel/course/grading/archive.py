@@ -51,7 +51,9 @@ class Unpacker:
             raise ValueError(f"{path} is not a folder or a zip.")
         try:
             if path.is_dir():
-                return [each for file in _walk(path) for each in self._opened(file, depth=1)]
+                return [
+                    each for file in _walk(path.absolute()) for each in self._opened(file, depth=1)
+                ]
             return self._unzipped(File((), path), depth=1)
         except NoRoom as error:
             raise ValueError(f"The zips cannot be unpacked into {self.work}: {error}") from error
@@ -110,6 +112,8 @@ def _walk(folder: Path) -> list[File]:
                 yield from files(path)
             else:
                 problem = "" if path.is_file() else "It is not a file."
+                if entry.is_symlink() and inside != folder:  # a student's could lead to the key
+                    problem = "It is a link."
                 yield File(path.relative_to(folder).parts, path, problem)
 
     return sorted(files(folder), key=lambda file: file.parts)

@@ -1,13 +1,16 @@
 """The chapters as they were given out, which a student's copy is compared with."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
-from kestrel.course.grading.notebook import Cell, days_begun, read_cells
+from kestrel.course.grading.notebook import Cell, days_begun, exercises_on, read_cells
 from kestrel.course.manifest import PACKAGE
 
 CHAPTERS = PACKAGE.parent / "notebooks"  # in the source folder. An installed wheel has none
+HEADING = re.compile(r"# (Day|Appendix) \d+: ")
 
 
 @cache
@@ -26,10 +29,30 @@ def texts_in(folder: Path) -> frozenset[str]:
     return frozenset(cell.text for cells in chapters_in(folder) for cell in cells)
 
 
+def chapter_of(folder: Path, day: int) -> list[Cell]:
+    """Empty if the folder has none."""
+    return next((cells for cells in chapters_in(folder) if day in days_begun(cells)), [])
+
+
+def not_in_edition(cells: Sequence[Cell], day: int, folder: Path) -> set[str]:
+    """The exercises that a whole chapter lacks, with the text that sets them as well as the cell.
+
+    An earlier edition lacks those added since. If only the cell is gone, the student deleted it.
+    """
+    if not any(cell.kind == "markdown" and HEADING.match(cell.text) for cell in cells):
+        return set()
+    texts = {cell.text for cell in cells}
+    present = {name for cell in cells for name in cell.checks}
+    for above, cell in pairwise(chapter_of(folder, day)):
+        if above.kind == "markdown" and above.text in texts:
+            present.update(cell.checks)
+    return set(exercises_on([day])) - present
+
+
 def filled_in(folder: Path, day: int, answers: Mapping[str, str]) -> list[Cell]:
     """The day's chapter, with each answer in its exercise's cell, as if pasted there."""
     opening = [Cell("code", f"from kestrel.course import begin\ntoday = begin({day})")]
-    chapter = next((cells for cells in chapters_in(folder) if day in days_begun(cells)), opening)
+    chapter = chapter_of(folder, day) or opening
     pasted = {
         name: Cell("code", f'{code}\ntoday.check("{name}", {name})')
         for name, code in answers.items()

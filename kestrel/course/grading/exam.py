@@ -77,6 +77,10 @@ class Exam:
                 raise ValueError(f"{each.name} asks for code, so it needs a check and a starter.")
         return drawn
 
+    def pool(self) -> list[str]:
+        """The names of the questions that turn up in many draws."""
+        return [*{each.name for whose in range(200) for each in self.draw(str(whose))}]
+
     def stamp(self, whose: str) -> Stamp:
         return Stamp(whose, digest([(each.name, each.text) for each in self.draw(whose)]))
 

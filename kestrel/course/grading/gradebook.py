@@ -1,92 +1,120 @@
 """One row for each student: the best mark on each exercise, weighted, and a total."""
 
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
 
-from kestrel.course.grading.classwork import Student
+from kestrel.course.grading.adjust import TOTAL, Adjustment
 from kestrel.course.grading.judge import NOT_GRADED
-from kestrel.course.grading.marking import Mark
-from kestrel.course.grading.notebook import day_of_exercise
-from kestrel.course.grading.owners import DAY_IN_NAME
-from kestrel.course.grading.tables import read_table
+from kestrel.course.grading.late import Lateness, LateRule, lateness_of
+from kestrel.course.grading.students import Student
 
 MISSING = "missing"
 BEST_FIRST = "passed", NOT_GRADED, "not right", "timed out", "crashed", "not yet", "unreadable"
-
-
-def read_weights(path: Path | None, names: Sequence[str]) -> dict[str, float]:
-    """Each exercise's points: its own, or else its day's, or else 1. Those of 0 are left out."""
-    given: dict[str | int, float] = {}
-    known = {name.casefold(): name for name in [*day_of_exercise(), *names]}
-    for row in read_table(path, ["exercise"])[1] if path else []:
-        name, text = row["exercise"], row.get("points", "")
-        day = DAY_IN_NAME.fullmatch(name)
-        if (key := int(day[1]) if day else known.get(name.casefold())) is None:
-            raise ValueError(f"{path} gives points to {name!r}, which is no exercise or day.")
-        try:
-            points = float(text)
-        except ValueError:
-            points = math.nan
-        if not 0 <= points < math.inf:
-            raise ValueError(f"In {path}, the points of {name} must be such as 2.5, not {text!r}.")
-        if given.setdefault(key, points) != points:
-            raise ValueError(f"{path} gives {name} two different weights.")
-    weights = {
-        name: given.get(name, given.get(day_of_exercise().get(name, 0), 1)) for name in names
-    }
-    if names and not any(weights.values()):
-        raise ValueError(f"{path} gives no points to any of the exercises.")
-    return {name: points for name, points in weights.items() if points}
+WHY_NO_TOTAL = {
+    "absent": "Nothing was handed in.",
+    "unreadable": "Some of the work could not be read.",
+    "other day": "The work is of another day.",
+    NOT_GRADED: "Some of the work was not graded.",
+    "how late?": "The work is late, and it is not known by how much.",
+}
 
 
 @dataclass(frozen=True)
 class Entry:
     student: Student
-    weights: dict[str, float]
+    weights: dict[str, float]  # of what this student was asked
+    by_hand: Adjustment = field(default_factory=Adjustment)
+    late: Lateness = field(default_factory=Lateness)
+    rule: LateRule | None = None
 
-    def mark(self, name: str) -> Mark:
+    def mark(self, name: str) -> tuple[str, str]:
         found = [marks[name] for _, marks in self.student.marks if name in marks]
         return min(found, key=lambda x: BEST_FIRST.index(x[0]), default=(MISSING, "Not handed in."))
 
     def points(self, name: str) -> float | None:
+        if name in self.by_hand.points or name not in self.weights:
+            return self.by_hand.points.get(name)
         result = self.mark(name)[0]
         return None if result == NOT_GRADED else self.weights[name] * (result == "passed")
 
     @property
     def status(self) -> str:
-        results = {result for _, marks in self.student.marks for result, _ in marks.values()}
-        if not self.student.files:
+        """ "marked", or one of WHY_NO_TOTAL."""
+        results = {self.mark(name)[0] for name in self.weights if name not in self.by_hand.points}
+        whole = {marks[""][0] for _, marks in self.student.marks if "" in marks}  # of no exercise
+        if TOTAL in self.by_hand.points:
+            return "marked"
+        if results and not self.student.files:
             return "absent"
-        if any(self.points(name) is None for name in self.weights) or results == {NOT_GRADED}:
-            return NOT_GRADED
-        return "unreadable" if results <= {"unreadable"} else "marked"
+        if MISSING in results or not self.weights:  # it may be in a file that was not marked
+            results |= whole
+        if trouble := [each for each in (NOT_GRADED, "unreadable") if each in results]:
+            return trouble[0]
+        if not self.weights or (results and all(self.mark(x)[0] == MISSING for x in self.weights)):
+            return "other day" if self.student.work or self.student.has_other_days else "absent"
+        return "how late?" if self.penalty is None else "marked"
+
+    @property
+    def penalty(self) -> float | None:
+        """A total that is given by hand is final."""
+        if not self.rule or TOTAL in self.by_hand.points:
+            return 0
+        penalty = self.rule.penalty(self.late, self.out_of)
+        return None if penalty is None else min(penalty, self._earned)
 
     @property
     def total(self) -> float | None:
         """None where a person has to decide it."""
-        points = sum(self.points(name) or 0 for name in self.weights)
-        return round(points, 6) if self.status == "marked" else None
+        if self.status != "marked":
+            return None
+        return round(self.by_hand.points.get(TOTAL, self._earned - (self.penalty or 0)), 6)
 
     @property
     def out_of(self) -> float:
         return round(sum(self.weights.values()), 6)
 
+    @property
+    def _earned(self) -> float:
+        return sum(self.points(name) or 0 for name in self.weights)
 
-def entries_of(students: Sequence[Student], weights: dict[str, float]) -> list[Entry]:
-    """A stray file, such as a README, is not a student."""
-    return [Entry(each, weights) for each in students if each.is_listed or each.marks]
+
+def entries_of(
+    students: Sequence[Student],
+    weights: Mapping[str, float],
+    adjustments: Mapping[Student, Adjustment],
+    rule: LateRule | None = None,
+    due: datetime | None = None,
+) -> list[Entry]:
+    entries = []
+    for each in filter(lambda student: student.is_someone, students):
+        by_hand = adjustments.get(each, Adjustment())
+        own = {name: weights[name] for name in each.asked if name in weights}
+        entries.append(Entry(each, own, by_hand, lateness_of(each, due, by_hand.days_late), rule))
+    # Folders say nothing of time. There, those whom the instructor does not name are on time.
+    named = any(each.days_late is not None for each in adjustments.values())
+    unknown = [x.student for x in entries if x.late.is_late is None and x.student.work]
+    in_doubt = [x for x in unknown if x.files[0].system or not named]
+    if rule and any(x.is_listed or not any(y.is_listed for y in students) for x in in_doubt):
+        raise ValueError(
+            f"--late cannot tell whether {in_doubt[0].person.label} was late. For Moodle, give its "
+            "worksheet as --roster. For Blackboard, give --due. For folders, give `days late` in "
+            "--adjust."
+        )
+    return entries
 
 
 def gradebook_rows(entries: Sequence[Entry]) -> Iterator[list[object]]:
-    names = list(entries[0].weights)
-    yield ["student", "id", "email", "status", "late", "total", "out of", *names]
+    """A question that a student was not asked is left empty."""
+    names = list(dict.fromkeys(name for each in entries for name in each.weights))
+    last = ["penalty"] if entries[0].rule else []
+    yield ["student", "id", "email", "status", "late", "total", "out of", *names, *last]
     for each in entries:
-        person, late = each.student.person, "late" if each.student.is_late else ""
-        numbers = each.total, each.out_of, *map(each.points, names)
-        yield [person.name, person.id, person.email, each.status, late, *map(plain, numbers)]
+        person, late = each.student.person, "late" if each.late.is_late else ""
+        numbers = each.total, each.out_of, *map(each.points, names), *[each.penalty] * len(last)
+        who = person.name, person.id or person.login, person.email
+        yield [*who, each.status, late, *map(plain, numbers)]
 
 
 def plain(number: float | None) -> str:
-    return "" if number is None else f"{round(number, 2):g}"
+    return "" if number is None else f"{number:.2f}".rstrip("0").rstrip(".")

@@ -1,59 +1,89 @@
-"""What runs in a notebook's own kernel: a record of each verdict, with the private checks added."""
+"""What runs in a notebook's own kernel: its cells, and a record of each answer and verdict."""
 
 import builtins
+import importlib
 import json
-import multiprocessing
 import os
+import pickle
 import signal
+import socket
+import sys
+import tempfile
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
-from multiprocessing.connection import Connection
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any, cast, get_args
 
-import IPython.paths
 from ipykernel.kernelapp import IPKernelApp
+from jupyter_client.blocking.client import BlockingKernelClient
+from jupyter_client.connect import write_connection_file
 
 from kestrel.course.checking.exercise import Exercise, State, Verdict, exercises_of
-from kestrel.course.grading.exam import read_exam
+from kestrel.course.grading.keyboard import KernelWithoutKeyboard, Shell
 from kestrel.course.grading.notebook import day_of_exercise
-from kestrel.course.grading.private import read_checks
+from kestrel.course.grading.private import PrivateChecks
+from kestrel.course.grading.values import packed
 from kestrel.course.reader import today
 from kestrel.course.reader.submit import judged, keep
 
 MAX_FEEDBACK = 2000  # characters
 RECORDER = "_kestrel_recorder"  # its name in the kernel
 NOT_GRADED = "not graded"
-REFUSED = "refused"  # a reference answer, by a private check
+REFUSED = "refused"  # a reference answer, by the instructor's check
+VALUE = "value"  # an answer, for the grader to judge
 
 
 @dataclass(frozen=True)
 class Brief:
-    """What a kernel is told before its first cell."""
+    """What a kernel is told before its first cell. A student's code can read all of it."""
 
-    checks: Path | None
-    exam: Path | None
-    paper: str  # whose draw of the exam
-    stopped: dict[int, tuple[str, str]]  # checks that ended an earlier kernel, by their turn
+    values: frozenset[str] = frozenset()  # the exercises that the grader judges
+    # For the others: the private checks, and the exam's questions by name.
+    checks: bytes = pickle.dumps((PrivateChecks(), {}))
+    files: tuple[Path, ...] = ()  # that those checks open
+    folders: tuple[Path, ...] = ()  # that they run in
+    stopped: dict[int, tuple[str, str]] = field(default_factory=dict)  # checks, by their turn
+    scratch: Path = Path()
+    settings: dict[str, str] = field(default_factory=dict)
+
+
+class Line:
+    """The kernel's end of its socket. Pickles come in, and lines of three strings go out."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.connection, self.incoming = connection, connection.makefile("rb")
+
+    def send(self, kind: str, name: str, text: str) -> None:
+        self.connection.sendall(f"{json.dumps([kind, name, text])}\n".encode())
+
+    def close(self) -> None:
+        self.incoming.close()
+        self.connection.close()
 
 
 class Recorder:
     """Sends ["start", name, turn] before each check, and [state, name, feedback] after it."""
 
-    def __init__(self, brief: Brief, out: Connection) -> None:
-        self.brief, self.out, self.turns = brief, out, count()
-        self.private = read_checks(brief.checks)
-        self.questions = read_exam(brief.exam).exercises(brief.paper) if brief.exam else {}
+    def __init__(self, brief: Brief, line: Line) -> None:
+        self.brief, self.line, self.turns = brief, line, count()
+        self.private, self.questions = pickle.loads(brief.checks)
 
     def submit(self, day: int, exercise: Exercise, answer: Any) -> Verdict:
         """Stands behind `today.check`."""
+        if exercise.name in self.brief.values:
+            self._send_value(exercise.name, answer)
+            return judged(day, exercise, answer)
         verdict = self._judge(exercise, answer)
         return verdict.adding(keep(day, exercise, answer, verdict)[1])
 
     def by_name(self, name: str, names: dict[str, Any]) -> None:
-        self._judge(self._exercise(name), names.get(name))
+        if name in self.brief.values:
+            self._send_value(name, names.get(name))
+        else:
+            self._judge(self._exercise(name), names.get(name))
 
     def rehearse(self, name: str) -> None:
         """With the reference answer. If the public check fails it, this machine is at fault."""
@@ -61,7 +91,7 @@ class Recorder:
         def attempt() -> tuple[str, str]:
             exercise = self._exercise(name)
             if (verdict := exercise.judge(exercise.solution)).state != "passed":
-                return NOT_GRADED, verdict.message
+                return REFUSED if name in self.questions else NOT_GRADED, verdict.message
             if name in self.private.names():
                 verdict = self.private.applied_to(exercise).judge(exercise.solution)
             return "passed" if verdict.state == "passed" else REFUSED, verdict.message
@@ -70,6 +100,9 @@ class Recorder:
 
     def _exercise(self, name: str) -> Exercise:
         return self.questions.get(name) or exercises_of(day_of_exercise()[name])[name]
+
+    def _send_value(self, name: str, answer: Any) -> None:
+        self._record(name, lambda: (VALUE, packed(answer)))
 
     def _judge(self, exercise: Exercise, answer: Any) -> Verdict:
         def attempt() -> tuple[str, str]:
@@ -81,34 +114,55 @@ class Recorder:
         return Verdict(cast(State, state if state in get_args(State) else "not right"), message)
 
     def _record(self, name: str, attempt: Callable[[], tuple[str, str]]) -> tuple[str, str]:
-        self._send("start", name, str(turn := next(self.turns)))
+        self.line.send("start", name, str(turn := next(self.turns)))
         state, message = self.brief.stopped.get(turn) or attempt()
-        self._send(state, name, message[:MAX_FEEDBACK])
+        self.line.send(state, name, message)
         return state, message
 
-    def _send(self, *message: str) -> None:
-        self.out.send_bytes(json.dumps(message).encode())
 
-
-def serve(scratch: Path, settings: dict[str, str], brief: Brief, out: Connection) -> None:
-    """Be Jupyter's Python kernel, in `scratch`/work, until killed."""
-    os.setsid()  # so that whatever the student's code starts can be stopped with it
-    os.chdir(scratch / "work")
-    os.environ.update(settings, MY_KESTREL="my_kestrel", IPYTHONDIR=str(scratch / "ipython"))
-    os.environ.update(PIP_DRY_RUN="1", PIP_NO_INDEX="1")  # `!pip install` must change nothing
+def serve(brief: Brief, line: Line) -> None:
+    """Be Jupyter's Python kernel, in `brief.scratch`/work, until killed."""
     for stream in (0, 1, 2):
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
-    threading.Thread(target=_end_with_the_grader, daemon=True).start()
-    multiprocessing.set_start_method(None, force=True)
-    # numba keeps a cell's compiled code there, under its text alone. Students must not share it.
-    IPython.paths.get_ipython_cache_dir = lambda: str(scratch / "cache")
-    setattr(builtins, RECORDER, recorder := Recorder(brief, out))
+    os.chdir(brief.scratch / "work")
+    os.environ.clear()
+    os.environ.update(brief.settings)
+    tempfile.tempdir = None
+    importlib.invalidate_caches()
+    if settings := sys.modules.get("numba.core.config"):
+        settings.reload_config()
+    for folder in brief.folders:
+        folder.mkdir(parents=True, exist_ok=True)
+    setattr(builtins, RECORDER, recorder := Recorder(brief, line))
     today.submit = recorder.submit
-    options = "-f", str(scratch / "kernel.json"), "--HistoryManager.enabled=False"
-    IPKernelApp.launch_instance([*options])
+    address = str(brief.scratch / "kernel.json")
+    key = os.urandom(8).hex().encode()
+    write_connection_file(address, ip=str(brief.scratch / "k"), transport="ipc", key=key)
+    app = IPKernelApp.instance(kernel_class=KernelWithoutKeyboard)
+    app.initialize(["-f", address, "--HistoryManager.enabled=False"])
+    cast(Shell, app.shell).tell_lost = lambda name: line.send("lost", name, "")
+    cells: SimpleQueue[str] = SimpleQueue()
+    threading.Thread(target=_listen, args=(line, cells), daemon=True).start()
+    threading.Thread(target=_run_cells, args=(address, line, cells), daemon=True).start()
+    app.start()
 
 
-def _end_with_the_grader() -> None:
-    if grader := multiprocessing.parent_process():
-        grader.join()
+def _listen(line: Line, cells: SimpleQueue[str]) -> None:
+    """The kernel ends with the grader, even in the middle of a cell."""
+    try:
+        while True:
+            cells.put(pickle.load(line.incoming))
+    finally:
         os.killpg(0, signal.SIGKILL)
+
+
+def _run_cells(address: str, line: Line, cells: SimpleQueue[str]) -> None:
+    """The client is in here too, so that the grader opens nothing in a student's folder."""
+    client = BlockingKernelClient(connection_file=address)
+    client.load_connection_file()
+    client.start_channels(iopub=False, stdin=False, hb=False, control=False)
+    while True:
+        client.execute(cells.get(), allow_stdin=False, stop_on_error=False)
+        if (reply := client.get_shell_msg()["content"])["status"] == "error":
+            line.send("error", reply["ename"], reply["evalue"][:MAX_FEEDBACK])
+        line.send("done", "", "")

@@ -1,29 +1,32 @@
 """A real Jupyter kernel for one notebook, watched from outside so that it cannot stop the rest."""
 
 import json
-import multiprocessing
 import os
+import pickle
+import select
 import shutil
 import signal
+import socket
 import sys
 import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
-from multiprocessing.connection import Connection
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from queue import Empty
 
 import psutil
-from jupyter_client.blocking.client import BlockingKernelClient
-from jupyter_client.connect import write_connection_file
 
-from kestrel.course.grading.judge import Brief, serve
+from kestrel.course.grading.home import Home
+from kestrel.course.grading.judge import Brief
+from kestrel.course.grading.launch import environment, launched
+from kestrel.course.grading.sandbox import NoSandboxError, View
+from kestrel.course.grading.values import MOST_BYTES
 
 START_SECONDS = 300
-STARTING = threading.Lock()
+MOST_CHECKS = 1000  # in one cell. Each gives it more time
+ENDED = "crashed", "Python stopped while it ran this."
 
 
 @dataclass(frozen=True)
@@ -38,69 +41,98 @@ class Stopped(Exception):
 
 
 class Kernel:
-    def __init__(self, client: BlockingKernelClient, inbox: Connection, pid: int) -> None:
-        self.client, self.inbox, self.process = client, inbox, psutil.Process(pid)
+    """All that it sends may have been written by the student's code."""
+
+    def __init__(self, line: socket.socket) -> None:
+        self.line, self.received = line, bytearray()
+        self.process: psutil.Process | None = None
+
+    def send(self, message: object) -> None:
+        self.line.settimeout(START_SECONDS)
+        try:
+            self.line.sendall(pickle.dumps(message))
+        except OSError:
+            raise Stopped(*ENDED) from None
 
     def run(self, code: str, limits: Limits) -> Iterator[list[str]]:
         """Yield the recorder's messages, and last ["error", type, text] if the cell raised."""
-        asked = self.client.execute(code, allow_stdin=False, stop_on_error=False)
-        deadline, reply = time.monotonic() + limits.seconds, None
-        while reply is None:
-            if limits.given_up.is_set():
-                raise KeyboardInterrupt
-            with suppress(Empty):
-                message = self.client.get_shell_msg(timeout=0.1)
-                reply = message["content"] if message["parent_header"]["msg_id"] == asked else None
-            try:
-                while self.inbox.poll():
-                    yield json.loads(self.inbox.recv_bytes())
-                    deadline = time.monotonic() + limits.seconds
-                used = self.process.memory_info().rss
-            except (EOFError, psutil.NoSuchProcess):
-                raise Stopped("crashed", "Python stopped while it ran this.") from None
-            if used > limits.memory:
-                raise Stopped("crashed", f"It used more than {limits.memory / 2**30:g} GiB.")
-            if reply is None and time.monotonic() > deadline:
-                said = f"It was still running after {limits.seconds:g} seconds."
-                raise Stopped("timed out", said)
-        if reply["status"] == "error":
-            yield ["error", reply["ename"], reply["evalue"]]
+        self.send(code)
+        for _ in range(2 * MOST_CHECKS):
+            if (message := self.receive(limits))[0] == "done":
+                return
+            yield message
+        raise Stopped("timed out", f"It ran over {MOST_CHECKS:,} checks in one cell.")
+
+    def receive(self, limits: Limits) -> list[str]:
+        deadline = time.monotonic() + limits.seconds
+        while (end := self.received.find(b"\n")) < 0:
+            self._watch(limits, deadline)
+            if select.select([self.line], [], [], 0.1)[0]:
+                more = b""
+                with suppress(OSError):
+                    more = self.line.recv(1 << 20)
+                if not more or len(self.received) > 2 * MOST_BYTES:
+                    raise Stopped(*ENDED)
+                self.received += more
+        text, self.received = self.received[:end], self.received[end + 1 :]
+        self._watch(limits, deadline)
+        with suppress(ValueError, RecursionError):
+            match json.loads(text):
+                case [str(), str(), str()] as message:
+                    return list(message)
+        raise Stopped(*ENDED)
+
+    def _watch(self, limits: Limits, deadline: float) -> None:
+        if limits.given_up.is_set():
+            raise KeyboardInterrupt
+        try:
+            used = self.process.memory_info().rss if self.process else 0
+        except psutil.NoSuchProcess:
+            used = 0  # what it sent before it ended still counts
+            if not select.select([self.line], [], [], 0)[0] and b"\n" not in self.received:
+                raise Stopped(*ENDED) from None
+        if used > limits.memory:
+            raise Stopped("crashed", f"It used more than {limits.memory / 2**30:g} GiB.")
+        if time.monotonic() > deadline:
+            raise Stopped("timed out", f"It was still running after {limits.seconds:g} seconds.")
 
 
 @contextmanager
-def started(brief: Brief, files: Mapping[str, Path]) -> Iterator[Kernel]:
+def started(
+    brief: Brief, files: Mapping[str, Path], home: Home, is_sandboxed: bool, limits: Limits
+) -> Iterator[Kernel]:
     """In a new folder that holds copies of `files`. It opens no network port."""
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
-        (scratch / "work").mkdir()
+        scratch = Path(tempfile.mkdtemp()).resolve()
+        stack.callback(_remove, scratch)
+        for name in "work", "tmp":
+            (scratch / name).mkdir()
         for name, path in files.items():
             with suppress(FileExistsError, NotADirectoryError):  # a zip can name a file as a folder
                 (scratch / "work" / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path, scratch / "work" / name)
-        address = str(scratch / "kernel.json")
-        write_connection_file(
-            address, ip=str(scratch / "k"), transport="ipc", key=os.urandom(8).hex().encode()
-        )
-        context = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
-        context.set_forkserver_preload(["kestrel.course.grading.warm"])
-        inbox, outbox = map(stack.enter_context, context.Pipe(duplex=False))
-        child = context.Process(target=serve, args=(scratch, dict(os.environ), brief, outbox))  # type: ignore[attr-defined]
-        with STARTING:
-            child.start()
-        stack.callback(_end, child)
-        outbox.close()
-        client = BlockingKernelClient(connection_file=address)
-        client.load_connection_file()
-        client.start_channels(iopub=False, stdin=False, hb=False, control=False)
-        stack.callback(client.stop_channels)
-        kernel = Kernel(client, inbox, child.pid)
-        list(kernel.run("", Limits(START_SECONDS, sys.maxsize)))
+        settings = environment(is_sandboxed) | home.settle(scratch / "home")
+        settings |= {"MY_KESTREL": "my_kestrel", "TMPDIR": str(scratch / "tmp")}
+        settings |= {"PIP_DRY_RUN": "1", "PIP_NO_INDEX": "1"}  # `!pip install` must change nothing
+        view = View(scratch, brief.files, home.writable)
+        kernel = Kernel(stack.enter_context(launched(view, is_sandboxed)))
+        starting = replace(limits, seconds=START_SECONDS, memory=sys.maxsize)
+        kind, _, text = kernel.receive(starting)
+        if kind != "pid":
+            raise NoSandboxError(text)
+        kernel.process = psutil.Process(int(text))
+        stack.callback(_end, kernel.process)
+        kernel.send(replace(brief, scratch=scratch, settings=settings))
+        list(kernel.run("", starting))
         yield kernel
 
 
-def _end(child: multiprocessing.Process) -> None:
+def _end(kernel: psutil.Process) -> None:
     with suppress(ProcessLookupError, PermissionError):
-        os.killpg(child.pid or 0, signal.SIGKILL)
-    with STARTING:
-        child.kill()
-        child.join()
+        os.killpg(kernel.pid, signal.SIGKILL)
+
+
+def _remove(scratch: Path) -> None:
+    """Not as TemporaryDirectory does: before Python 3.11.8, its chmod follows a student's links."""
+    with suppress(RecursionError):
+        shutil.rmtree(scratch, ignore_errors=True)

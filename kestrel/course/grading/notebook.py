@@ -56,6 +56,18 @@ def read_cells(path: Path) -> list[Cell]:
         raise ValueError(f"It is not a Jupyter notebook ({error}).") from error
 
 
+def notebook_of(cells: Sequence[Cell]) -> bytes:
+    unrun: dict[str, Any] = {"execution_count": None, "outputs": []}
+    written: list[dict[str, Any]] = [
+        {"cell_type": cell.kind, "id": f"cell-{place}", "metadata": {}, "source": cell.source}
+        | (unrun if cell.kind == "code" else {})
+        for place, cell in enumerate(cells)
+    ]
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    notebook = {"nbformat": 4, "nbformat_minor": 5, "metadata": {"kernelspec": kernel}}
+    return json.dumps(notebook | {"cells": written}, indent=1).encode()
+
+
 def read_script(path: Path) -> list[Cell]:
     try:
         source = importlib.util.decode_source(path.read_bytes())

@@ -1,11 +1,10 @@
 """Write each student's paper of an exam, and the key."""
 
-import json
 from pathlib import Path
-from typing import Any
 
-from kestrel.course.grading.exam import Exam, Question, digest
-from kestrel.course.grading.outputs import file_names, write_table
+from kestrel.course.grading.exam import Exam, digest
+from kestrel.course.grading.notebook import Cell, notebook_of
+from kestrel.course.grading.outputs import file_names, make_folder, write_file, write_table
 from kestrel.course.grading.roster import Person
 
 
@@ -14,57 +13,53 @@ def whose(person: Person) -> str:
     return digest(person.email.casefold() or person.login.casefold() or [person.name, person.id])
 
 
-def notebooks_for(exam: Exam, people: list[Person]) -> dict[str, dict[str, Any]]:
-    """By file name. ValueError if any student's paper has an answer that fails its own check."""
+def is_own(person: Person, paper: str) -> bool:
+    """By any of the ways that a roster can name them, since it may have gained a column since."""
+    names = {person.name, *map(person.row.get, ("student", "name", "first name"))}
+    ways = [[name, id] for name in names for id in (person.id, "")]
+    return paper in map(
+        digest, filter(None, [person.email.casefold(), person.login.casefold(), *ways])
+    )
+
+
+def notebooks_for(exam: Exam, people: list[Person]) -> list[bytes]:
+    """ValueError if any student's paper has an answer that fails its own check."""
+    drawn_for: dict[str, Person] = {}
     for person in people:
+        if (other := drawn_for.setdefault(whose(person), person)) is not person:
+            raise ValueError(f"{other.name} and {person.name} have the same email or login.")
         if _key(exam, person) != _key(exam, person):
             raise ValueError(f"{exam.path} draws other questions each time. Use only `dice`.")
         for name, exercise in exam.exercises(whose(person)).items():
             if (verdict := exercise.judge(exercise.solution)).state != "passed":
                 raise ValueError(f"Your own answer to {name} does not pass: {verdict.message}")
-    names = file_names([person.name for person in people], ".ipynb")
-    return {name: _notebook(exam, person) for name, person in zip(names, people, strict=True)}
+    return [notebook_of(_cells(exam, person)) for person in people]
 
 
-def write_papers(exam: Exam, people: list[Person], notebooks: dict[str, Any], out: Path) -> None:
-    (out / "papers").mkdir(parents=True)
-    for name, notebook in notebooks.items():
-        (out / "papers" / name).write_text(json.dumps(notebook, indent=1), "utf-8")
-    key = [
-        (person.name, name, *row)
-        for name, person in zip(notebooks, people, strict=True)
-        for row in _key(exam, person)
-    ]
-    write_table(out / "key.csv", [("student", "paper", "question", "text", "answer"), *key])
+def write_papers(exam: Exam, people: list[Person], notebooks: list[bytes], out: Path) -> None:
+    make_folder(out)
+    key: list[tuple[object, ...]] = [("student", "paper", "question", "text", "answer", "id")]
+    for name, person, notebook in zip(file_names(people, ".ipynb"), people, notebooks, strict=True):
+        write_file(out / "papers" / name, notebook)
+        key += [(person.name, name, *row, person.tag) for row in _key(exam, person)]
+    write_table(out / "key.csv", key)
 
 
 def _key(exam: Exam, person: Person) -> list[tuple[str, str, object]]:
-    drawn = exam.draw(whose(person))
-    return [(x.name, x.text, "code" if callable(x.answer) else x.answer) for x in drawn]
+    return [(each.name, each.text, _shown(each.answer)) for each in exam.draw(whose(person))]
 
 
-def _notebook(exam: Exam, person: Person) -> dict[str, Any]:
-    opening = f"{exam.stamp(whose(person)).line()}\n# For {' '.join(person.name.split())}."
+def _shown(answer: object) -> object:
+    if isinstance(answer, float):
+        return float(f"{answer:.15g}")  # 6.6, where the sum gave 6.6000000000000005
+    return "code" if callable(answer) else answer
+
+
+def _cells(exam: Exam, person: Person) -> list[Cell]:
+    opening = f"{exam.stamp(whose(person)).line()}\n# For {' '.join(person.label.split())}."
     rule = "Give each answer the name that its cell gives it. Before you hand in, run every cell."
-    cells = [_code(opening), _words(rule)]
+    cells = [Cell("code", opening), Cell("markdown", rule)]
     for place, each in enumerate(exam.draw(whose(person)), 1):
-        cells += [_words(f"## Question {place}\n\n{each.text}"), _code(_starter(each))]
-    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    return {
-        "nbformat": 4,
-        "nbformat_minor": 5,
-        "metadata": {"kernelspec": kernel},
-        "cells": [cell | {"id": f"cell-{place}"} for place, cell in enumerate(cells)],
-    }
-
-
-def _starter(question: Question) -> str:
-    return question.starter.strip() or f"{question.name} = ..."
-
-
-def _words(text: str) -> dict[str, Any]:
-    return {"cell_type": "markdown", "metadata": {}, "source": text}
-
-
-def _code(text: str) -> dict[str, Any]:
-    return _words(text) | {"cell_type": "code", "execution_count": None, "outputs": []}
+        starter = each.starter.strip() or f"{each.name} = ..."
+        cells += Cell("markdown", f"## Question {place}\n\n{each.text}"), Cell("code", starter)
+    return cells

@@ -1,9 +1,10 @@
 """An instructor's own checks, which add to the book's or replace them."""
 
+import os
 import runpy
 import sys
-from collections.abc import Callable
-from contextlib import chdir
+from collections.abc import Callable, Collection, Iterator
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 
 from kestrel.course.checking.exercise import Exercise, Wrong
 from kestrel.course.grading.notebook import day_of_exercise
+from kestrel.course.manifest import PACKAGE
 
 Check = Callable[[Any], object]
 FAILED = "It failed the instructor's check."
@@ -38,6 +40,10 @@ class PrivateChecks:
     def names(self) -> set[str]:
         return {*self.replacing, *self.extra}
 
+    def only(self, names: Collection[str]) -> "PrivateChecks":
+        tables = ({n: t[n] for n in names if n in t} for t in (self.replacing, self.extra))
+        return PrivateChecks(self.folder, *tables)
+
 
 def read_checks(path: Path | None) -> PrivateChecks:
     if path is None:
@@ -58,22 +64,31 @@ def require_known_names(path: Path | None) -> None:
         raise ValueError(f"{path} has a check for {min(unknown, key=str)!r}, which is no exercise.")
 
 
-def private_checks(path: Path | None) -> dict[str, Check]:
-    """Those that replace the book's, by the name of the exercise."""
-    return read_checks(path).replacing
-
-
 def run_file(path: Path) -> dict[str, Any]:
     """An instructor's file may open the data, and import the modules, that lie beside it."""
     whole = path.resolve()
-    sys.path.append(str(whole.parent))
     try:
-        with chdir(whole.parent):
+        with _inside(whole.parent):
             return runpy.run_path(str(whole))
     except (Exception, SystemExit) as error:
         raise ValueError(f"{path} did not run: {error!r}") from error
+
+
+@contextmanager
+def _inside(folder: Path) -> Iterator[None]:
+    """The folder's own modules are forgotten afterwards, so that a pickle holds their code."""
+    before = set(sys.modules)
+    sys.path.append(str(folder))
+    try:
+        with chdir(folder):
+            yield
     finally:
-        sys.path.remove(str(whole.parent))
+        sys.path.remove(str(folder))
+        for name in sys.modules.keys() - before:
+            file = str(getattr(sys.modules[name], "__file__", ""))
+            own = folder / name.partition(".")[0]
+            if own != PACKAGE and file.startswith((f"{own}.py", f"{own}{os.sep}")):
+                del sys.modules[name]
 
 
 def lenient(check: Check, folder: Path) -> Callable[[Any], str]:
@@ -81,7 +96,7 @@ def lenient(check: Check, folder: Path) -> Callable[[Any], str]:
 
     def run(answer: Any) -> str:
         try:
-            with chdir(folder):
+            with _inside(folder):
                 said = check(answer)
         except AssertionError as error:
             raise Wrong(str(error) or FAILED) from error

@@ -6,17 +6,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, select_autoescape
 
-from kestrel.course.grading.classwork import Student
-from kestrel.course.grading.gradebook import Entry, entries_of, gradebook_rows, plain
-from kestrel.course.grading.imports import import_tables
-from kestrel.course.grading.notebook import day_of_exercise
-from kestrel.course.grading.outputs import file_names, write_table
+from kestrel.course.grading.gradebook import WHY_NO_TOTAL, Entry, gradebook_rows, plain
+from kestrel.course.grading.imports import Column, import_table
+from kestrel.course.grading.notebook import Cell, day_of_exercise, notebook_of
+from kestrel.course.grading.notices import Notice, by_reason
+from kestrel.course.grading.outputs import file_names, make_folder, write_file, write_table
 from kestrel.course.grading.roster import Roster
+from kestrel.course.grading.uploads import write_uploads
 
-TEMPLATES = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True)
+TEMPLATES = Environment(
+    loader=PackageLoader(__package__), autoescape=select_autoescape(), trim_blocks=True
+)
 TEMPLATES.globals.update(day_of=lambda name: day_of_exercise().get(name, ""), plain=plain)
+TEMPLATES.globals.update(by_reason=by_reason, why_no_total=WHY_NO_TOTAL)
 COMMONEST = 3  # kinds of mistake shown for each exercise
 
 
@@ -35,7 +39,7 @@ class Outcome:
 
 def outcome_of(name: str, entries: Sequence[Entry]) -> Outcome:
     """Two messages are of one kind if only their numbers differ."""
-    marks = [each.mark(name) for each in entries if each.student.files]
+    marks = [each.mark(name) for each in entries if each.student.files and name in each.weights]
     kinds = defaultdict(list)
     for result, feedback in marks:
         if result in ("not right", "timed out", "crashed", "not graded"):
@@ -45,25 +49,41 @@ def outcome_of(name: str, entries: Sequence[Entry]) -> Outcome:
 
 
 def write_report(
-    out: Path, students: Sequence[Student], weights: dict[str, float], roster: Roster, column: str
+    out: Path,
+    entries: Sequence[Entry],
+    notices: Sequence[Notice],
+    roster: Roster,
+    column: Column | None,
+    title: str,
 ) -> None:
-    entries = entries_of(students, weights)
-    (out / "feedback").mkdir(parents=True)
+    make_folder(out)
     write_table(out / "gradebook.csv", gradebook_rows(entries))
-    for name, rows in import_tables(roster, entries, column).items():
-        write_table(out / name, rows)
-    pages = file_names([each.student.person.name for each in entries], ".html")
-    for page, entry in zip(pages, entries, strict=True):
-        _render("feedback.html", out / "feedback" / page, title=column, entry=entry)
-    _render(
+    if column:
+        rows = import_table(roster, column, entries)
+        write_table(out / f"{roster.system.lower()}.csv", rows, "utf-8")
+    pages = file_names([each.student.person for each in entries], ".html")
+    returned = {}
+    for name, entry in zip(pages, entries, strict=True):
+        page = _rendered("feedback.html", title=title, entry=entry)
+        write_file(out / "feedback" / name, page)
+        text = _rendered("feedback.txt", title=title, entry=entry)
+        returned[entry.student] = {
+            "feedback.html": page,
+            ".ipynb": notebook_of([Cell("raw", text.decode())]),
+            ".py": b"".join(b"# " + line for line in text.splitlines(keepends=True)),
+            ".txt": text,
+        }
+    write_uploads(out, "feedback", returned, roster)
+    names = dict.fromkeys(name for each in entries for name in each.weights)
+    summary = _rendered(
         "summary.html",
-        out / "summary.html",
-        title=column,
+        title=title,
         entries=list(zip(entries, pages, strict=True)),
-        outcomes=sorted((outcome_of(name, entries) for name in weights), key=lambda x: x.share),
-        notices=[notice for student in students for notice in student.notices],
+        outcomes=sorted((outcome_of(name, entries) for name in names), key=lambda x: x.share),
+        notices=notices,
     )
+    write_file(out / "summary.html", summary)
 
 
-def _render(template: str, path: Path, **values: object) -> None:
-    path.write_text(TEMPLATES.get_template(template).render(values), "utf-8", errors="replace")
+def _rendered(template: str, **values: object) -> bytes:
+    return TEMPLATES.get_template(template).render(values).encode(errors="replace")

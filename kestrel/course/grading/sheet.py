@@ -5,8 +5,7 @@ from itertools import chain
 from pathlib import Path
 
 from kestrel.course.grading.judge import NOT_GRADED
-from kestrel.course.grading.kernel import Limits
-from kestrel.course.grading.marking import Mark, mark
+from kestrel.course.grading.marking import Mark
 from kestrel.course.grading.notebook import day_of_exercise, exercises_on
 from kestrel.course.grading.outputs import write_table
 from kestrel.course.grading.submissions import Submission
@@ -32,14 +31,6 @@ def rows_of(work: Submission, marks: Mapping[str, Mark]) -> Iterator[Row]:
 def unreadable(work: Submission) -> dict[str, Mark]:
     names = exercises_on(work.days) or [""]
     return dict.fromkeys(names, ("unreadable", work.problem or ""))
-
-
-def rows_for(work: Submission, checks: Path | None, limits: Limits) -> Iterator[Row]:
-    """Mark one notebook on its own."""
-    if work.problem or not work.days:
-        yield from rows_of(work, unreadable(work))
-    for day in [] if work.problem else work.days:
-        yield from rows_of(work, mark(work.cells, day, checks, limits))
 
 
 def write_sheet(path: Path, rows: Iterable[Row]) -> None:

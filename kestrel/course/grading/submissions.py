@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from kestrel.course.grading.archive import INNER_LIMIT, File, is_clutter
+from kestrel.course.grading.archive import INNER_LIMIT, File
 from kestrel.course.grading.chapters import CHAPTERS, filled_in
 from kestrel.course.grading.exam import Stamp, stamp_in
 from kestrel.course.grading.notebook import (
@@ -19,13 +19,20 @@ from kestrel.course.grading.notebook import (
     read_cells,
     read_script,
 )
-from kestrel.course.grading.owners import DAY_IN_NAME, Owned, owners_of
+from kestrel.course.grading.notices import Notice, days_text
+from kestrel.course.grading.owners import (
+    DAY_IN_NAME,
+    RECEIPT_NAME,
+    Owned,
+    newest_attempts,
+)
 from kestrel.course.manifest import DAYS
 
 MAX_BYTES = 50_000_000
 # In my_kestrel/: an answer that passed, and the text of an editor on the site.
 ANSWER = re.compile(r"day\d\d_(\w+)\.(?:py|json)")
-REPLACED = {"earlier", "outdated"}  # its folders of what is no longer the answer
+EDITED = "The site recorded a pass, but the text has changed since. Your instructor has to decide."
+RECORDS = {"checked", "earlier", "outdated"}  # its folders that hold no answer to mark
 
 
 @dataclass(frozen=True)
@@ -38,18 +45,12 @@ class Submission:
     more_days: tuple[int, ...] = ()
     paper: Stamp | None = None
     beside: dict[str, Path] = field(default_factory=dict)  # the files that its code may open
+    is_from_site: bool = False
+    doubts: dict[str, str] = field(default_factory=dict)  # why a fail may not be fair, by exercise
 
     @property
     def days(self) -> list[int]:
         return [self.day, *self.more_days] if self.day else []
-
-
-@dataclass(frozen=True)
-class Notice:
-    student: str
-    file: str
-    text: str
-    is_private: bool = False  # it names another student
 
 
 class HandIn:
@@ -58,21 +59,22 @@ class HandIn:
     def __init__(
         self, files: Sequence[Owned], days: Collection[int] = DAYS, chapters: Path = CHAPTERS
     ) -> None:
-        self.files, self.days, self.chapters = files, days, chapters
+        self.days, self.chapters = days, chapters
         self.work: list[Submission] = []
         self.notices: list[Notice] = []
+        self.has_other_days = False
+        self.files = files = self._newest_attempts(files)
         self._beside = cache(self._files_under)
         answers, scripts = [], []
         for each in files:
             name, answer = each.parts[-1].lower(), ANSWER.fullmatch(each.parts[-1])
-            if ".ipynb" in name and name.endswith((".ipynb", ".json", ".txt")):
+            is_notebook = ".ipynb" in name and name.endswith((".ipynb", ".json", ".txt"))
+            if is_notebook or (name.endswith(".zip") and each.file.problem):  # it may hold any day
                 self._take(each, self._read(each))
             elif problem := _problem(each.file):
                 self._skip(each, problem)
-            elif answer and each.parts[-2:-1] == ("checked",):
-                pass  # the student's own machine wrote it, so it earns nothing
-            elif answer and REPLACED.intersection(each.parts[-2:-1]):
-                self._skip(each, "It is my_kestrel's record of an older answer.")
+            elif answer and RECORDS.intersection(each.parts[-2:-1]):
+                pass
             elif answer and answer[1] in day_of_exercise():
                 answers.append((each, answer[1]))
             elif name.endswith(".py"):
@@ -85,24 +87,35 @@ class HandIn:
             script = self._read(each, is_script=True)
             if script.days and in_notebooks.issuperset(script.days):
                 self._skip(each, "The same day is in a notebook, which is marked instead.")
-            elif script.problem:
+            elif script.problem and not script.days:
                 self._skip(each, script.problem)
             else:
                 self._take(each, script)
+
+    def _newest_attempts(self, files: Sequence[Owned]) -> list[Owned]:
+        newest = set(newest_attempts(files))
+        files = [each for each in files if each.parts != (RECEIPT_NAME,)]
+        for each in files:
+            if each not in newest:
+                self._skip(each, "There is a later attempt.")
+        return [each for each in files if each in newest]
 
     def _skip(self, each: Owned, why: str) -> None:
         self.notices.append(Notice(each.label, each.file.name, f"Not marked. {why}"))
 
     def _take(self, each: Owned, work: Submission) -> None:
         first, *more = [day for day in work.days if day in self.days] or [0]
+        holds = f"It holds {days_text(work.days)}"
+        if misnamed := [day for day in _days_named(each.parts[-1]) if day not in work.days]:
+            holds = f"Its name says day {misnamed[0]}, but it holds {days_text(work.days)}"
         if work.days and not first:
-            self._skip(each, "Its day was not asked for.")
+            self.has_other_days = True
+            self._skip(each, f"{holds}, which was not asked for.")
             return
         if work.problem:
             self._skip(each, work.problem)
-        elif (named := _days_named(each.parts[-1])) and work.days and {*named} - {*work.days}:
-            said = f"Its name says day {named[0]}, but it holds day {work.day}, which is marked."
-            self.notices.append(Notice(each.label, each.file.name, said))
+        elif misnamed and work.days:
+            self.notices.append(Notice(each.label, each.file.name, f"{holds}, which is marked."))
         self.work.append(replace(work, day=first or None, more_days=tuple(more)))
 
     def _read(self, each: Owned, is_script: bool = False) -> Submission:
@@ -139,22 +152,35 @@ class HandIn:
         on_site = {name for each, name in files if each.parts[-1].endswith(".json")}
         answers: dict[int, dict[str, str]] = defaultdict(dict)
         homes: dict[int, Owned] = {}
+        other_days: set[int] = set()
+        doubts: dict[str, str] = {}
         for each, name in sorted(files, key=lambda pair: pair[0].parts[-1].endswith(".py")):
             if (day := day_of_exercise()[name]) not in self.days:
-                self._skip(each, "Its day was not asked for.")
+                other_days.add(day)
             elif day in in_notebooks and name not in on_site:
                 self._skip(each, "The same day is in a notebook, which is marked instead.")
             else:
                 try:
-                    if code := _answer_in(each):
-                        answers[day][name], homes[day] = code, each
+                    code, doubts[name] = _answer_in(each)
                 except ValueError as error:
+                    code, doubts[name] = None, str(error)
                     self._skip(each, str(error))
+                if code or (doubts[name] and name not in answers[day]):
+                    answers[day][name], homes[day] = code or "", each
+        if other_days and not homes and not in_notebooks:  # the site's zip has the whole term
+            self.has_other_days, each = True, files[0][0]
+            said = f"Not marked. It holds only {days_text(other_days)}, which was not asked for."
+            self.notices.append(Notice(each.label, _folder_of(each), said))
+        doubts = {name: why for name, why in doubts.items() if why}
         for day, each in sorted(homes.items()):
-            folder = re.sub(r"(/page)?/[^/]*$", "", each.file.name)
             cells = filled_in(self.chapters, day, answers[day])
             parts = {f"my_kestrel/{x.parts[-1]}": x.file.path for x, _ in files}
-            self.work.append(Submission(each.label, folder, day, cells, None, beside=parts))
+            work = Submission(each.label, _folder_of(each), day, cells, None, beside=parts)
+            self.work.append(replace(work, is_from_site=True, doubts=doubts))
+
+
+def _folder_of(answer: Owned) -> str:
+    return re.sub(r"(/page)?/[^/]*$", "", answer.file.name)
 
 
 def _problem(file: File) -> str:
@@ -167,31 +193,18 @@ def _days_named(name: str) -> list[int]:
     return [int(found[1]) for found in DAY_IN_NAME.finditer(name) if int(found[1]) in DAYS]
 
 
-def _answer_in(each: Owned) -> str | None:
+def _answer_in(each: Owned) -> tuple[str | None, str]:
+    """The code, and any doubt of it. The first format kept no copy of the text that passed."""
     if each.parts[-1].endswith(".py"):
-        return "\n".join(cell.source for cell in read_script(each.file.path))
+        return "\n".join(cell.source for cell in read_script(each.file.path)), ""
     try:
         match json.loads(each.file.path.read_bytes()):
-            case {"format": 1, "draft": str() | None as draft}:
-                return draft
+            case {"format": 1, "draft": str() | None as draft} as record:
+                return draft, EDITED if record.get("passed") is True else ""
+            case {"format": 2, "verdict": {"state": "passed", "draft": str() as passed}}:
+                return passed, ""
             case {"format": 2, "draft": str() | None as draft, "cleared": str() | None}:
-                return draft
+                return draft, ""
     except (ValueError, RecursionError):
         pass
     raise ValueError("It is damaged, or comes from a newer version of the book.")
-
-
-def notebooks_in(folder: Path) -> list[Path]:
-    """Jupyter's checkpoints, and the shadow files of an archive made on a Mac, are left out."""
-    if not folder.is_dir():
-        raise ValueError(f"{folder} is not a folder.")
-    paths = (path for path in sorted(folder.rglob("*")) if path.suffix.lower() == ".ipynb")
-    if not (found := [p for p in paths if not any(map(is_clutter, p.relative_to(folder).parts))]):
-        raise ValueError(f"There are no .ipynb files in {folder}.")
-    return found
-
-
-def read_submission(folder: Path, path: Path) -> Submission:
-    """One notebook of a folder, on its own."""
-    file = File(path.relative_to(folder).parts, path, "" if path.is_file() else "It is not a file.")
-    return HandIn(owners_of([file], folder.name)).work[0]
