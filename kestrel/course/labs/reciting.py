@@ -13,7 +13,6 @@ from kestrel.engine.engine import Engine, Sampler
 from kestrel.engine.params import SamplingParams
 from kestrel.engine.pool import BlockPool
 from kestrel.engine.request import Request
-from kestrel.engine.runner import Runner
 from kestrel.engine.sampler import sample
 from kestrel.engine.scheduler import Scheduler, Work
 from kestrel.speculation.costs import Costs
@@ -28,7 +27,7 @@ def free_guesses() -> Costs:
     return Costs([1, 0, 0, 0], learning=0)
 
 
-class Reciter(Runner):
+class Reciter:
     """A runner. After n tokens, whichever they are, it all but insists on `script[n]`."""
 
     model: Any = SimpleNamespace(
@@ -42,6 +41,12 @@ class Reciter(Runner):
         ready = [request for request, _ in work]
         favourites = [self.script[len(request.tokens)] for request in ready]
         return ready, 30 * np.eye(VOCAB, dtype=np.float32)[favourites]
+
+    def close(self) -> None:
+        """It has started nothing."""
+
+    def stats(self) -> dict[str, int]:
+        return {}
 
 
 def reciting(
