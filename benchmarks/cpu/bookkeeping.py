@@ -24,6 +24,9 @@ class NoModel:
     def run(self, work: Work) -> tuple[list[Request], None]:
         return [request for request, count in work if count == request.pending], None
 
+    def close(self) -> None:
+        """It has started nothing."""
+
 
 def seconds_per_request(queue: int, blocks: int) -> float:
     """All are queued at once, and a tenth are aborted. Half of a prompt is one of 20 openings."""
