@@ -79,14 +79,16 @@ def wrapping(ours):
 
 
 def test_each_mark_of_a_challenge_has_been_reached(day):
-    """A timed one's marks are not asserted: its chapter says where they were reached."""
+    """Times vary with the machine. On any, ours must win a medal, and beat the bronze answer."""
     for name, exercise in checkable(day):
         if isinstance(challenge := exercise.check, Challenge):
             bronze, silver = importlib.import_module(f"mistakes.day{day:02}").MEDALS[name]
-            won = [
-                challenge.medals(challenge.score(x)) for x in (bronze, silver, exercise.solution)
-            ]
-            assert challenge.timed or won == [1, 2, 3], name
+            scores = [challenge.score(x) for x in (bronze, silver, exercise.solution)]
+            won = list(map(challenge.medals, scores))
+            if challenge.timed:
+                assert won[2] and challenge.reaches(scores[2], scores[0]), f"{name}: {scores}"
+            else:
+                assert won == [1, 2, 3], name
 
 
 def test_a_likely_mistake_is_told_its_cause(day):

@@ -22,9 +22,11 @@ class Challenge:
     form: str = "{:,.0f}"
     timed: bool = False  # a time varies, so then any right answer passes, with or without a medal
 
+    def reaches(self, score: float, mark: float) -> bool:
+        return score >= mark if self.marks[2] > self.marks[0] else score <= mark
+
     def medals(self, score: float) -> int:
-        sign = 1 if self.marks[2] > self.marks[0] else -1
-        return sum(sign * score >= sign * mark for mark in self.marks)
+        return sum(self.reaches(score, mark) for mark in self.marks)
 
     def __call__(self, answer: Any) -> tuple[str, Picture]:
         score = self.score(answer)
