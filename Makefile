@@ -5,6 +5,8 @@ READY = $(VENV)/.installed
 WEB = web/node_modules/.installed
 COLAB ?= .venv-colab
 CLIENTS ?= .venv-clients
+NEW_ENOUGH = -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+# For what the recipes' programs start. macOS's make does not look here for a recipe's own program.
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
 .PHONY: help setup demo test test-gpu test-site test-mutants test-lowest test-clients test-colab lint book pages read address lab bench bench-gpu
@@ -15,6 +17,9 @@ help: ## List these commands
 setup: $(READY) ## Install everything into .venv
 
 $(READY): requirements.txt pyproject.toml
+	@test ! -f $(VENV)/pyvenv.cfg || $(RUN) $(NEW_ENOUGH) || rm -r $(VENV)
+	@test -x $(RUN) || $(PYTHON) $(NEW_ENOUGH) || \
+		{ echo "This needs Python 3.11 or later. Name one, as in: make PYTHON=python3.13 setup"; exit 1; }
 	test -x $(RUN) || $(PYTHON) -m venv $(VENV)
 	$(RUN) -m pip install -r requirements.txt
 	touch $@
@@ -83,7 +88,7 @@ book: $(READY) $(WEB) ## Run every chapter, and build the site in _build/html
 	$(MAKE) pages
 
 pages: $(READY) $(WEB) ## Build the site again, with the outputs of the last run
-	jupyter-book build . --all --warningiserror --keep-going
+	$(VENV)/bin/jupyter-book build . --all --warningiserror --keep-going
 	mkdir -p _build/html/benchmarks && cp benchmarks/gpu_run.ipynb _build/html/benchmarks/
 
 read: $(READY) ## Serve the built site to this machine, at http://127.0.0.1:8000
