@@ -15,8 +15,11 @@ from xml.etree import ElementTree
 
 import nbformat
 from nbformat import NotebookNode
+from nbformat.v4 import new_code_cell
 
 from kestrel.course.manifest import DAYS
+from tools.book.keeping import FIRST, SECOND
+from tools.book.results import results_cell
 
 ROOT = Path(__file__).parents[1]
 NBVAL = ["--nbval-lax", "--nbval-current-env", "--nbval-cell-timeout", "900"]
@@ -84,22 +87,25 @@ def repeated(chapter: NotebookNode, seed: int = 0) -> NotebookNode:
     Going backwards, a cell meets what all the later cells left, and no earlier one has mended it.
     """
     code = [cell for cell in chapter.cells if cell.cell_type == "code"]
-    sources = ["%load_ext tools.stopping"]
+    cells = [new_code_cell("%load_ext tools.stopping")]
     for cell in code:
-        sources += [f"%%stop {seed} {cell.id}\n{cell.source}", f"%%again at once\n{cell.source}"]
-    sources += [f"%%again after Run All\n{cell.source}" for cell in reversed(code)]
-    cells = [nbformat.v4.new_code_cell(source) for source in sources]
+        for turn, magic in (FIRST, f"stop {seed} {cell.id}"), (SECOND, "again at once"):
+            cells.append(new_code_cell(f"%%{magic}\n{cell.source}", metadata={"turn": turn}))
+    cells += [new_code_cell(f"%%again after Run All\n{cell.source}") for cell in reversed(code)]
     return nbformat.v4.new_notebook(cells=cells, metadata=chapter.metadata)
 
 
-def write_repeated(root: Path, seed: int) -> None:
+def write_repeated(root: Path, only: int | None, seed: int, keep: bool) -> None:
     (root / "notebooks").mkdir()
-    for day in DAYS.values():
+    for day in [DAYS[only]] if only else DAYS.values():
         chapter = nbformat.read(ROOT / "notebooks" / day.notebook, as_version=4)
+        chapter.cells += [results_cell(chapter)] if keep else []
         nbformat.write(repeated(chapter, seed), root / "notebooks" / day.notebook)
 
 
-def stages(day: int | None, groups: Collection[str] = GROUPS, root: Path = ROOT) -> list[Stage]:
+def stages(
+    day: int | None, groups: Collection[str] = GROUPS, root: Path = ROOT, keep: bool = False
+) -> list[Stage]:
     """The chapters are those in `root`'s notebooks/. One day's "units" are all its exercises.
 
     Triton's interpreter and its compiler cannot share a process, so tests/gpu runs on its own.
@@ -113,8 +119,11 @@ def stages(day: int | None, groups: Collection[str] = GROUPS, root: Path = ROOT)
         exercises = ["tests/test_exercises.py", "tests/gpu/test_gpu_exercises.py"]
         found["units"] = [*exercises, "-k", f"day{day:02}"], interpret
     chapters = root / "notebooks" / (DAYS[day].notebook if day else "")
-    with_tools = {"PYTHONPATH": str(ROOT)}
-    found["chapters"] = [*NBVAL, f"--rootdir={root}", str(chapters)], with_tools
+    arguments, settings = [*NBVAL, f"--rootdir={root}", str(chapters)], {"PYTHONPATH": str(ROOT)}
+    if keep:
+        arguments += "-p", "tools.book.keeping"
+        settings["MY_KESTREL"] = "my_kestrel"  # a page must not name a folder of this machine
+    found["chapters"] = arguments, settings
     return [stage for group, stage in found.items() if group in groups]
 
 
@@ -128,19 +137,24 @@ def main() -> None:
         "--again", action="store_true", help="run each cell twice at once, and again after Run All"
     )
     parser.add_argument("--seed", type=int, default=0, help="of the moments when --again stops")
+    parser.add_argument(
+        "--keep", action="store_true", help="with --again: keep the outputs for `make pages`"
+    )
     options, start = parser.parse_args(), time.monotonic()
+    if options.keep and not options.again:
+        parser.error("KEEP=1 needs AGAIN=1. For the outputs of one plain run, use `make book`.")
     outcomes, failed = [], False
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch) if options.again else ROOT
         if options.again:
-            write_repeated(root, options.seed)
-        if not (chosen := stages(options.day, options.only or GROUPS, root)):
+            write_repeated(root, options.day, options.seed, options.keep)
+        if not (chosen := stages(options.day, options.only or GROUPS, root, options.keep)):
             parser.error("One day has no gpu group: all its exercises are in units.")
         for number, (arguments, settings) in enumerate(chosen):
             report = Path(scratch, f"{number}.xml")
             command = [sys.executable, "-m", "pytest", "-rN", f"--junitxml={report}", *arguments]
             # The chapters must not pick up the parts of whoever has been reading in this clone.
-            env = os.environ | settings | {"MY_KESTREL": f"{scratch}/my_kestrel"}
+            env = os.environ | {"MY_KESTREL": f"{scratch}/my_kestrel"} | settings
             failed |= subprocess.call(command, cwd=ROOT, env=env) != 0
             if report.exists():
                 outcomes += read_report(report)

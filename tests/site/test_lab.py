@@ -212,11 +212,11 @@ def test_a_download_has_the_chapters_code_and_an_image_for_each_figure(any_tab, 
 
 @pytest.mark.parametrize("day", DAYS.values(), ids=lambda day: f"day{day.number:02}")
 def test_run_all_prints_nothing_on_stderr_but_the_bars_of_a_first_run(day):
-    """The build's run is a plain Run All. The first download and compile show their progress."""
+    """In the run that the site was built from. A first download or compile shows its progress."""
     cells = nbformat.read(RUNS / day.notebook, as_version=4).cells
     outputs = [output for cell in cells for output in cell.get("outputs", [])]
     said = "".join(output.text for output in outputs if output.get("name") == "stderr")
-    assert re.sub(r"\r[^\r\n]*\d%\|[^\r\n]*", "", said).strip() == ""
+    assert re.sub(r"[^\r\n]*\d%\|[^\r\n]*", "", said).strip() == ""
 
 
 def test_the_buttons_notebook_shows_everything_though_it_is_not_trusted_and_runs(

@@ -4,6 +4,7 @@ from itertools import product
 from typing import Any
 
 FRAMES = "application/vnd.kestrel.frames+json"
+KNOBS = "kestrel.course.display.knobs.Knobs"
 
 
 def with_frames(knobs: Any) -> None:
@@ -24,5 +25,8 @@ def with_frames(knobs: Any) -> None:
 
 
 def load_ipython_extension(shell: Any) -> None:
-    formatter = shell.display_formatter.ipython_display_formatter
-    formatter.for_type_by_name("kestrel.course.display.knobs", "Knobs", with_frames)
+    shell.display_formatter.ipython_display_formatter.for_type(KNOBS, with_frames)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    shell.display_formatter.ipython_display_formatter.pop(KNOBS)

@@ -7,8 +7,8 @@ import ast
 import json
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import is_dataclass
 from typing import Any
 
@@ -24,14 +24,17 @@ KINDS = int, float, str, list, tuple, dict
 LONGEST = 1000  # characters
 
 
-@contextmanager
-def recording_results(notebook: NotebookNode) -> Iterator[None]:
-    """Run the notebook inside this. Then each cell's metadata has its results."""
+def results_cell(notebook: NotebookNode) -> NotebookNode:
+    """A cell to run after the notebook's last. It prints the results."""
+    names = list(_computed_names(notebook))
+    ask = f"print(__import__({__name__!r}, fromlist=['']).written({names}, globals()))"
+    return new_code_cell(ask, id="results")
+
+
+def note_results(notebook: NotebookNode, asked: NotebookNode) -> None:
+    """Put each result that `results_cell` has printed in the metadata of the cell that made it."""
     homes = _computed_names(notebook)
-    ask = f"print(__import__({__name__!r}, fromlist=['']).written({list(homes)}, globals()))"
-    notebook.cells.append(new_code_cell(ask))
-    yield
-    said = "".join(output.get("text", "") for output in notebook.cells.pop().outputs)
+    said = "".join(output.get("text", "") for output in asked.outputs)
     for name, result in json.loads(said).items():
         homes[name].metadata.setdefault(RESULTS, {})[name] = result
 

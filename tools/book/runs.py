@@ -10,7 +10,7 @@ from sphinx.util import logging
 
 from kestrel.course.manifest import Day
 from tools.book.places import ROOT, RUNS
-from tools.book.results import RESULTS, recording_results
+from tools.book.results import RESULTS, note_results, results_cell
 
 CELL_SECONDS = 900
 
@@ -33,7 +33,8 @@ def executed(day: Day) -> NotebookNode:
 
 def run(notebook: NotebookNode) -> NotebookNode:
     """In an empty folder, so that no page depends on a my_kestrel/ that lies about."""
-    with tempfile.TemporaryDirectory() as folder, recording_results(notebook):
+    notebook.cells.append(results_cell(notebook))
+    with tempfile.TemporaryDirectory() as folder:
         client = NotebookClient(
             notebook,
             timeout=CELL_SECONDS,
@@ -43,7 +44,9 @@ def run(notebook: NotebookNode) -> NotebookNode:
             record_timing=False,
         )
         settings = {"PYTHONPATH": str(ROOT), "MY_KESTREL": "my_kestrel"}
-        return client.execute(env=os.environ | settings)
+        client.execute(env=os.environ | settings)
+    note_results(notebook, notebook.cells.pop())
+    return notebook
 
 
 def _is_for_readers(output: NotebookNode) -> bool:
