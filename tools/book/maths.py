@@ -8,8 +8,8 @@ from typing import Any
 
 from docutils import nodes
 
+from tools.book.node import node_command
 from tools.book.places import WEB
-from tools.book.scripts import ESBUILD
 
 WIDE, NARROW = 700, 330  # pixels of text on a laptop, and on a phone
 NOTES = re.compile(r' data-[\w-]+="[^"]*"|(?<=>)\n *')  # of use only to MathJax itself
@@ -19,8 +19,7 @@ GLYPH = re.compile(r'<path d="([^"]*)"([^>]*)></path>')
 @cache
 def _mathjax() -> subprocess.Popen[str]:
     """It ends with the build, when its input closes."""
-    script = subprocess.check_output([ESBUILD, "src/maths.ts"], cwd=WEB, text=True)
-    command, pipe = ["node", "--input-type=module", "--eval", script], subprocess.PIPE
+    command, pipe = node_command("maths"), subprocess.PIPE
     return subprocess.Popen(command, cwd=WEB, stdin=pipe, stdout=pipe, encoding="utf-8")
 
 

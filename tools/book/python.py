@@ -1,6 +1,7 @@
 """Put Python on the site: Pyodide, and one zip of NumPy and Kestrel."""
 
 import hashlib
+import inspect
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from kestrel.course.manifest import PACKAGE
 from kestrel.course.page import plain_numba
+from tools.book import bytecode
+from tools.book.node import run_node
 from tools.book.places import BUILD, WEB
 
 PYODIDE = (
@@ -31,6 +34,7 @@ def publish_python(scripts: Path) -> str:
     with ZipFile(folder / "packages.zip", "w") as archive:
         for name, content in [*_numpy(), *_kestrel()]:
             archive.writestr(ZipInfo(name), content, ZIP_DEFLATED)
+    run_node("bytecode", folder=str(folder), script=inspect.getsource(bytecode))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.iterdir())))
     return folder.rename(scripts / f"python-{digest.hexdigest()[:12]}").name
 

@@ -9,11 +9,11 @@ from typing import Any
 from kestrel.course.checking.exercise import exercises_of
 from kestrel.course.manifest import DAYS, Day
 from kestrel.course.reader import saved
+from tools.book.node import ESBUILD
 from tools.book.places import WEB, page_of
 from tools.book.python import publish_python
 
 FOLDER = "kestrel"  # in _static/
-ESBUILD = WEB / "node_modules/.bin/esbuild"
 
 
 def bundle(app: Any, environment: Any) -> None:

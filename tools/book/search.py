@@ -1,9 +1,7 @@
 """Index the built site with Pagefind, in the place of Sphinx's own search."""
 
-import json
 import re
 import shutil
-import subprocess
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from html import escape
@@ -11,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from tools.book.glossary import GLOSSARY
-from tools.book.places import WEB, day_of, page_of
+from tools.book.node import run_node
+from tools.book.places import day_of, page_of
 from tools.book.reference import REFERENCE, sections
-from tools.book.scripts import ESBUILD
 from tools.book.terms import BETWEEN, read_terms
 
 FOLDER = "_static/pagefind"
@@ -83,11 +81,7 @@ def publish(app: Any, error: Exception | None) -> None:
         Path(app.outdir, "_static", name).unlink(missing_ok=True)
     shutil.rmtree(folder := Path(app.outdir, FOLDER), ignore_errors=True)
     records = [asdict(record) for source in (terms, pages, entries) for record in source(app)]
-    job = {"folder": str(folder), "language": app.config.language, "records": records}
-    options = "--bundle", "--format=esm", "--platform=node", "--packages=external"
-    script = subprocess.check_output([ESBUILD, "src/search-index.ts", *options], cwd=WEB, text=True)
-    command = ["node", "--input-type=module", "--eval", script]
-    subprocess.run(command, cwd=WEB, input=json.dumps(job), text=True, check=True)
+    run_node("search-index", folder=str(folder), language=app.config.language, records=records)
 
 
 def stop_sphinx_index(app: Any) -> None:
