@@ -39,7 +39,7 @@ demo: $(or $(wildcard $(READY)),$(VENV)/.engine$(if $(filter cuda,$(value DEVICE
 	@$(RUN) -m kestrel.course.demo $(if $(filter command line,$(origin DEVICE)),--device "$$DEVICE")
 
 test: $(READY) ## Unit tests, then every notebook under nbval. DAY=24 runs one day; AGAIN=1 repeats each cell
-	$(RUN) -m tools.run_tests $(if $(DAY),--day "$$DAY") $(if $(AGAIN),--again) \
+	$(RUN) -m tools.run_tests $(if $(DAY),--day $$DAY) $(if $(AGAIN),--again) \
 		$(if $(ONLY),--only $(ONLY)) $(if $(KEEP),--keep)
 
 # These run where there is no network, too: without .venv they use $(PYTHON) as it is.

@@ -195,7 +195,7 @@ def test_a_cell_that_fails_only_after_run_all_or_after_stop_fails_its_day(tmp_pa
     (tmp_path / "notebooks").mkdir()
     chapter = run_tests.repeated(new_notebook(cells=cells))
     nbformat.write(chapter, tmp_path / "notebooks" / DAYS[2].notebook)
-    [(arguments, settings)] = run_tests.stages(2, ["chapters"], tmp_path)
+    [(arguments, settings)] = run_tests.stages([2], ["chapters"], tmp_path)
     command = [sys.executable, "-m", "pytest", f"--junitxml={tmp_path}/out.xml", *arguments]
     assert subprocess.run(command, env=os.environ | settings).returncode == 1
     outcomes = run_tests.read_report(tmp_path / "out.xml")

@@ -95,31 +95,31 @@ def repeated(chapter: NotebookNode, seed: int = 0) -> NotebookNode:
     return nbformat.v4.new_notebook(cells=cells, metadata=chapter.metadata)
 
 
-def write_repeated(root: Path, only: int | None, seed: int, keep: bool) -> None:
+def write_repeated(root: Path, days: Collection[int], seed: int, keep: bool) -> None:
     (root / "notebooks").mkdir()
-    for day in [DAYS[only]] if only else DAYS.values():
+    for day in (DAYS[number] for number in days):
         chapter = nbformat.read(ROOT / "notebooks" / day.notebook, as_version=4)
         chapter.cells += [results_cell(chapter)] if keep else []
         nbformat.write(repeated(chapter, seed), root / "notebooks" / day.notebook)
 
 
 def stages(
-    day: int | None, groups: Collection[str] = GROUPS, root: Path = ROOT, keep: bool = False
+    days: list[int] | None, groups: Collection[str] = GROUPS, root: Path = ROOT, keep: bool = False
 ) -> list[Stage]:
-    """The chapters are those in `root`'s notebooks/. One day's "units" are all its exercises.
+    """The chapters are those in `root`'s notebooks/. A day's "units" are all its exercises.
 
     Triton's interpreter and its compiler cannot share a process, so tests/gpu runs on its own.
     """
     interpret = {"TRITON_INTERPRET": "1"}
     found: dict[str, Stage] = {}
-    if day is None:
+    if days is None:
         found["units"] = [f"--ignore=tests/{name}" for name in ("gpu", "site", "clients")], {}
         found["gpu"] = ["tests/gpu"], interpret
     else:
         exercises = ["tests/test_exercises.py", "tests/gpu/test_gpu_exercises.py"]
-        found["units"] = [*exercises, "-k", f"day{day:02}"], interpret
-    chapters = root / "notebooks" / (DAYS[day].notebook if day else "")
-    arguments, settings = [*NBVAL, f"--rootdir={root}", str(chapters)], {"PYTHONPATH": str(ROOT)}
+        found["units"] = [*exercises, "-k", " or ".join(f"day{n:02}" for n in days)], interpret
+    chapters = [str(root / "notebooks" / DAYS[number].notebook) for number in days or DAYS]
+    arguments, settings = [*NBVAL, f"--rootdir={root}", *chapters], {"PYTHONPATH": str(ROOT)}
     if keep:
         arguments += "-p", "tools.book.keeping"
         settings["MY_KESTREL"] = "my_kestrel"  # a page must not name a folder of this machine
@@ -130,7 +130,7 @@ def stages(
 def main() -> None:
     parser = argparse.ArgumentParser("make test", description=__doc__)
     parser.add_argument(
-        "--day", type=int, choices=DAYS, metavar=f"1..{max(DAYS)}", help="only this day"
+        "--day", type=int, nargs="+", choices=DAYS, metavar=f"1..{max(DAYS)}", help="only these"
     )
     parser.add_argument("--only", nargs="+", choices=GROUPS, help="only these groups of tests")
     parser.add_argument(
@@ -147,7 +147,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch) if options.again else ROOT
         if options.again:
-            write_repeated(root, options.day, options.seed, options.keep)
+            write_repeated(root, options.day or DAYS, options.seed, options.keep)
         if not (chosen := stages(options.day, options.only or GROUPS, root, options.keep)):
             parser.error("One day has no gpu group: all its exercises are in units.")
         for number, (arguments, settings) in enumerate(chosen):
