@@ -15,42 +15,60 @@ concurrency:
   cancel-in-progress: true
 
 jobs:
-  test:
-    strategy:
-      fail-fast: false
-      matrix:
-        os: [ubuntu-24.04, macos-15]
-    runs-on: ${{ matrix.os }}
+  linux:
+    runs-on: ubuntu-24.04
     timeout-minutes: 75
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
-      - uses: actions/setup-node@v5
+      - uses: actions/setup-node@v7
         with:
           node-version: 22
-      - if: runner.os == 'Linux'
-        run: |
+      - run: |
           sudo apt-get update && sudo apt-get install -y valgrind redis-server bubblewrap
           sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-      - run: make setup
-      - if: runner.os == 'Linux'
-        run: make lint
+      - run: make lint
       - run: make test AGAIN=1
       - run: make test-lowest
-      - if: runner.os == 'Linux'
-        run: make test-clients
+      - run: make test-clients
 
+  newer-python:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.13"
+      - run: make test-quick
+
+  # Publishing does not wait for this job.
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 75
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      - uses: actions/setup-node@v7
+        with:
+          node-version: 22
+      - run: make test AGAIN=1
+      - run: make test-lowest
+
+  # Nothing runs beside the chapters here, so the timings that are published are not disturbed.
   build:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
-      - uses: actions/setup-node@v5
+      - uses: actions/setup-node@v7
         with:
           node-version: 22
       - run: sudo apt-get update && sudo apt-get install -y valgrind redis-server
@@ -58,27 +76,31 @@ jobs:
         run: make address URL="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
       - run: make book
       - run: make test-site
-      - run: tar -C _build/html -czf site.tgz .
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         with:
-          name: site
-          path: site.tgz
+          path: _build/html
 
   publish:
     if: github.event_name != 'pull_request' && github.ref_name == github.event.repository.default_branch
-    needs: [test, build]
+    needs: [linux, newer-python, build]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
+      pages: write
+      id-token: write
+    environment:
+      name: github-pages
+      url: ${{ steps.pages.outputs.page_url }}
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
-          name: site
+          name: github-pages
+      # Colab opens a notebook only from a branch, so its buttons need this copy.
       - name: Replace the gh-pages branch
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
-          mkdir site && tar -C site -xzf site.tgz && cd site
+          mkdir site && tar -C site -xf artifact.tar && cd site
           touch .nojekyll
           git init --quiet --initial-branch gh-pages
           git add --all
@@ -87,3 +109,5 @@ jobs:
             commit --quiet --message "Publish the book at $GITHUB_SHA"
           gh auth setup-git
           git push --force "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" gh-pages
+      - id: pages
+        uses: actions/deploy-pages@v5
