@@ -4,6 +4,7 @@ A cell shows what its second turn showed, since Stop may have cut the first shor
 not a reader's, so such a site is for tests, and not for publishing.
 """
 
+import re
 from collections.abc import Generator
 from typing import Any
 
@@ -14,6 +15,7 @@ from tools.book.places import ROOT, RUNS
 from tools.book.results import note_results, results_cell
 
 FIRST, SECOND = "stop", "at once"  # as a cell's metadata names its turn
+ANSWER_TO_STOP = re.compile(r"Stopping as soon as this \w+ ends\.\n")  # kestrel/course/stop.py
 
 
 @pytest.hookimpl(wrapper=True)
@@ -41,6 +43,8 @@ def keep(name: str, items: list[Any]) -> None:
     cells = [*(cell for cell in chapter.cells if cell.cell_type == "code"), results_cell(chapter)]
     for count, (cell, earlier, shown) in enumerate(zip(cells, first, second, strict=True), 1):
         warned = [output for output in earlier if output.get("name") == "stderr"]
+        for output in warned:
+            output.text = ANSWER_TO_STOP.sub("", output.text)
         cell.execution_count, cell.outputs = count, [*warned, *shown]
     note_results(chapter, cells[-1])
     RUNS.mkdir(parents=True, exist_ok=True)
