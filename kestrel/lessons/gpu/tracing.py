@@ -1,6 +1,6 @@
 """Run a kernel in Triton's interpreter, and record every address that it touches (day 12).
 
-This is the one module that uses the interpreter's private parts. It works on Triton 3.6 and 3.9.
+Only this module uses the interpreter's private parts. It works on Triton 3.6, 3.7 and 3.9.
 """
 
 import inspect
