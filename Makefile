@@ -5,11 +5,18 @@ READY = $(VENV)/.installed
 WEB = web/node_modules/.installed
 COLAB ?= .venv-colab
 CLIENTS ?= .venv-clients
-NEW_ENOUGH = -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 # For what the recipes' programs start. macOS's make does not look here for a recipe's own program.
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: help setup demo test test-gpu test-site test-mutants test-lowest test-clients test-colab lint book pages read address lab bench bench-gpu
+NEW_ENOUGH = -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+define MAKE_VENV
+	@test ! -f $(VENV)/pyvenv.cfg || $(RUN) $(NEW_ENOUGH) || rm -r $(VENV)
+	@test -x $(RUN) || $(PYTHON) $(NEW_ENOUGH) || \
+		{ echo "This needs Python 3.11 or later. Name one, as in: make PYTHON=python3.13 setup"; exit 1; }
+	test -x $(RUN) || $(PYTHON) -m venv $(VENV)
+endef
+
+.PHONY: help setup demo test test-quick test-gpu test-site test-mutants test-lowest test-clients test-colab lint book pages read address lab bench bench-gpu
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -17,10 +24,7 @@ help: ## List these commands
 setup: $(READY) ## Install everything into .venv
 
 $(READY): requirements.txt pyproject.toml
-	@test ! -f $(VENV)/pyvenv.cfg || $(RUN) $(NEW_ENOUGH) || rm -r $(VENV)
-	@test -x $(RUN) || $(PYTHON) $(NEW_ENOUGH) || \
-		{ echo "This needs Python 3.11 or later. Name one, as in: make PYTHON=python3.13 setup"; exit 1; }
-	test -x $(RUN) || $(PYTHON) -m venv $(VENV)
+	$(MAKE_VENV)
 	$(RUN) -m pip install -r requirements.txt
 	touch $@
 
@@ -41,6 +45,13 @@ demo: $(or $(wildcard $(READY)),$(VENV)/.engine$(if $(filter cuda,$(value DEVICE
 test: $(READY) ## Unit tests, then every notebook under nbval. DAY=24 runs one day; AGAIN=1 repeats each cell
 	$(RUN) -m tools.run_tests $(if $(DAY),--day $$DAY) $(if $(AGAIN),--again) \
 		$(if $(ONLY),--only $(ONLY)) $(if $(KEEP),--keep)
+
+ENGINE = cpu_kernels disk engine_parts eviction graphs lifetime limits model prefix_cache sampler \
+	scheduler speculation steering text tokenizer upkeep watchdog
+CHECKS = earlier_answers exercises kit needs page_checker
+test-quick: $(READY) ## Test the engine and the exercises' checks on every core, with no download
+	$(RUN) -m pytest -q -n auto -m "not slow and not download" \
+		$(patsubst %,tests/test_%.py,$(ENGINE) $(CHECKS))
 
 # These run where there is no network, too: without .venv they use $(PYTHON) as it is.
 test-gpu: ## Test the Triton kernels and the engine on this machine's GPU

@@ -11,6 +11,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_itemcollected(item):
+    if {"smollm", "mooncake"}.intersection(item.fixturenames):
+        item.add_marker("download")
+
+
 @pytest.fixture(scope="session")
 def families(tmp_path_factory):
     """One tiny checkpoint of each family. Those of Llama 3 and Qwen3 are in several shards."""

@@ -127,6 +127,7 @@ x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it compiles for
 
 @x86
 @pytest.mark.parametrize("path", [path for path in ("avx512", "avx2", "portable") if path != PATH])
+@pytest.mark.slow
 def test_every_instruction_path_gives_the_same_bits(families, path, tmp_path):
     """AVX-512's tiles are run on AVX2, over which LLVM splits them. `portable` gets no FMA."""
     if path != "portable" and PATH == "portable":
@@ -186,6 +187,7 @@ def test_the_dot_product_set_is_the_default_only_where_it_pays(monkeypatch):
 
 
 @x86
+@pytest.mark.slow
 def test_the_dot_product_assembles_for_a_cpu_that_has_it():
     script = """
 from kestrel.kernels.cpu.dot import dot_band

@@ -76,13 +76,13 @@ def test_every_setting_gives_the_same_result(make, talker, changes):
 @pytest.mark.parametrize(
     "options",
     [
-        {"quantization": "int4", "kv_cache_dtype": "int8"},
+        pytest.param({"quantization": "int4", "kv_cache_dtype": "int8"}, marks=pytest.mark.slow),
         {"max_num_seqs": 1},
         {"max_model_len": 27},
         {"num_blocks": 7, "block_size": 4},
         {"enable_prefix_caching": False, "block_size": 1, "num_blocks": 128},
         {"parts": Parts(runner=lambda *sizes: GraphRunner(*sizes, record=lambda step: step))},
-        {"tensor_parallel_size": 2},
+        pytest.param({"tensor_parallel_size": 2}, marks=pytest.mark.slow),
     ],
     ids=lambda options: next(iter(options)),
 )
