@@ -23,6 +23,8 @@ from kestrel.course.checking.needs import needed, statements
         ("y = rows[0].size", "y", "", "rows"),
         ("ys = [x + k for x in xs]", "ys", "", "k xs"),
         ("ys = [last := x for x in xs]", "ys last", "", "xs"),
+        ("ys = {x: {y for y in x} for x in xs}", "ys", "", "xs"),
+        ("def f(xs):\n return [x for x in xs], x", "f", "", "x"),
         ("f = lambda x: x + k", "f", "", "k"),
         ("@jit\ndef f(x, n=N):\n y = x\n return y + k", "f", "", "jit N k"),
         ("class A(B):\n size = N", "A", "", "B N"),

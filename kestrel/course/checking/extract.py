@@ -163,7 +163,22 @@ def _bound(node: ast.stmt) -> set[str]:
     return {n.id for target in targets for n in ast.walk(target) if isinstance(n, ast.Name)}
 
 
+class _AsGenerators(ast.NodeTransformer):
+    """From Python 3.12, no other comprehension has a symbol table of its own."""
+
+    def visit_ListComp(self, node: ast.ListComp | ast.SetComp) -> ast.AST:
+        return self.generic_visit(ast.GeneratorExp(node.elt, node.generators))
+
+    visit_SetComp = visit_ListComp
+
+    def visit_DictComp(self, node: ast.DictComp) -> ast.AST:
+        pair = ast.Tuple([node.key, node.value], ast.Load())
+        return self.generic_visit(ast.GeneratorExp(pair, node.generators))
+
+
 def globals_used(source: str) -> Iterator[str]:
+    if "for" in source:  # most statements have none, and this is slow in a browser
+        source = ast.unparse(_AsGenerators().visit(ast.parse(source)))
     scopes = [symtable.symtable(source, "cell", "exec")]
     for scope in scopes:
         scopes += scope.get_children()
