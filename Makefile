@@ -50,7 +50,7 @@ ENGINE = cpu_kernels disk engine_parts eviction graphs lifetime limits model pre
 	scheduler speculation steering text tokenizer upkeep watchdog
 CHECKS = earlier_answers exercises kit needs page_checker
 test-quick: $(READY) ## Test the engine and the exercises' checks on every core, with no download
-	$(RUN) -m pytest -q -n auto -m "not slow and not download" \
+	@$(RUN) -m pytest -q -n auto -m "not slow and not download" \
 		$(patsubst %,tests/test_%.py,$(ENGINE) $(CHECKS))
 
 # These run where there is no network, too: without .venv they use $(PYTHON) as it is.

@@ -111,6 +111,7 @@ def test_the_engine_says_when_it_runs_an_older_answer(check, mine, capsys):
     assert older not in my_arguments()[1]
 
 
+@pytest.mark.download
 def test_a_broken_fingerprint_changes_the_real_models_answer(mine):
     def second_answer():
         with my_engine(block_size=8, num_blocks=16) as llm:
