@@ -35,7 +35,7 @@ $(WEB): web/package-lock.json
 
 # The engine alone. It needs PyTorch only for a GPU.
 $(VENV)/.engine $(VENV)/.engine-cuda: pyproject.toml
-	test -x $(RUN) || $(PYTHON) -m venv $(VENV)
+	$(MAKE_VENV)
 	$(RUN) -m pip install -e ".$(if $(filter %-cuda,$@),[gpu])"
 	touch $@
 
