@@ -147,10 +147,10 @@ def test_a_batch_that_is_killed_loses_no_row_and_doubles_none(command, engine):
             until(lambda least=least: out.read_text().count("\n") >= least, seconds=120)
         assert out.read_text().count("\n") < 150
     before = out.read_text().rpartition("\n")[0]
-    assert run(*words).returncode == 0 and out.read_text().startswith(before)
+    assert run(*words).returncode == 1 and out.read_text().startswith(before)
     results = list(map(json.loads, out.read_text().splitlines()))
     assert sorted(r["custom_id"] for r in results) == sorted(row["custom_id"] for row in rows)
-    assert sum(r["error"] is not None for r in results) == 17
+    assert sum(r["response"]["status_code"] == 400 for r in results) == 17
 
 
 def test_clearing_under_a_live_server(command, engine, tmp_path):
@@ -172,7 +172,9 @@ def test_clearing_under_a_live_server(command, engine, tmp_path):
 
         assert [cached("a", 20), cached("b", 40)] == [0, 0]
         clear = command, "cache", "clear", "--cache-dir", tmp_path
-        assert run(*clear, "--cache-salt", "a").stdout.startswith(b"Deleted 20 files")
+        assert b"give --api-key too" in run(*clear, "--cache-salt", "a").stdout
+        one = run(*clear, "--api-key", "swordfish", "--cache-salt", "a")
+        assert one.stdout.startswith(b"Deleted 20 files")
         assert [cached("b", 20), cached("a", 40)] == [320, 0]
         assert run(*clear).stdout.startswith(b"Deleted 40 files")
         assert cached("b", 20) == 0

@@ -139,6 +139,8 @@ def clear(
         )
     if len(files) == unlabelled and not shared and selections != [Selection()]:
         print("No block has that owner. `kestrel cache stats` names the models.")
+        if cache_salt is not None and not api_key:
+            print("If that salt was sent with an API key, give --api-key too.")
 
 
 @cache.command()
