@@ -58,16 +58,12 @@ class Scheduler:
         """
         room = self.available
         for request in islice(self.waiting, self.max_seqs - len(self.running)):
-            room -= self.blocks_to_start(request)
+            room -= self.pool.blocks_for(len(request.tokens)) - self.cache.shared(request)
             if room < 0 or self.cache.should_wait(request, self.running):
                 return None
             if self.cache.ready(request):
                 return request
         return None
-
-    def blocks_to_start(self, request: Request) -> int:
-        """Those that it shares with a running request cost nothing."""
-        return self.pool.blocks_for(len(request.tokens)) - self.cache.shared(request)
 
     def prioritise(self, rank: Callable[[Request], int]) -> None:
         """Sort both queues, lowest rank first, and preempt whoever is in the way of a lower one."""
@@ -76,7 +72,7 @@ class Scheduler:
         for seats, request in enumerate(sorted(self.waiting, key=rank), 1):
             if not self.running or rank(self.running[-1]) <= rank(request):
                 break
-            blocks += self.blocks_to_start(request)
+            blocks += self.pool.blocks_for(len(request.tokens)) - self.cache.shared(request)
             while self.running and rank(self.running[-1]) > rank(request):
                 if len(self.running) + seats <= self.max_seqs and blocks <= self.available:
                     break
