@@ -74,8 +74,8 @@ def stops_and_carries_on(kernel, cell, work):
     assert kernel.run(f"{cell}\nassert sys.gettrace() is None") == "ok"
 
 
-def test_stop_while_the_first_model_cell_imports_torch(kernel, tiny):
-    kernel.run("PressAtImport('torch.nn.functional')")
+def test_stop_while_the_first_model_cell_imports_the_engine(kernel, tiny):
+    kernel.run("PressAtImport('tokenizers.models')")
     stops_and_carries_on(kernel, "from kestrel import LLM", "import")
     use = f"LLM({str(tiny)!r}, device='cpu', num_blocks=8).generate([[1, 2]], one)[0].token_ids"
     kernel.run("from kestrel import SamplingParams\none = SamplingParams(max_tokens=1)")
@@ -116,8 +116,10 @@ def test_stop_anywhere_else_is_at_once(kernel):
 
 def test_a_second_stop_goes_through_and_names_the_cure(kernel):
     kernel.run("PressAtImport('torch.nn.functional', times=2)")
-    assert "restart the kernel" in kernel.run("from kestrel import LLM")
-    assert "restart the kernel" in kernel.run("from kestrel import LLM")
+    kernel.run("from kestrel.base._lazy import export")
+    lazily = "export('kestrel.kernels', {'ReferenceKernels': 'reference'}, 'ReferenceKernels')"
+    assert "restart the kernel" in kernel.run(lazily)
+    assert "restart the kernel" in kernel.run(lazily)
     assert kernel.run("assert sys.gettrace() is None") == "ok"
 
 
