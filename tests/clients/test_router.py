@@ -14,6 +14,7 @@ import valkey
 from serving import until
 
 from kestrel import LLM, SamplingParams
+from kestrel.cache.tenants import tenant_id
 from kestrel.course.labs.replicas import (
     MISSING,
     block_server,
@@ -66,10 +67,13 @@ def test_conversations_stay_with_one_replica_and_outlive_it(talker):
             survivor = pair[1 - victims[0]].log.read_text()
             hello = {"model": "m", "messages": talks[0][0][0], "max_tokens": 1}
             stranger = client.chat.completions.create(**hello, extra_body={"cache_salt": "new"})
-            with suppress(HTTPError):  # the router reports that one replica did not answer
-                urlopen(Request(f"{url}/flush_cache", b"")).close()
+            client.chat.completions.create(**hello)
             with valkey.from_url(server.url) as keys:
-                assert keys.dbsize() == 0
+                unsalted, tenants = (f"*:{tenant_id(salt)}:*" for salt in (None, "0"))
+                until(lambda: keys.keys(unsalted))
+                with suppress(HTTPError):  # the router reports that one replica did not answer
+                    urlopen(Request(f"{url}/flush_cache", b"")).close()
+                assert keys.keys(unsalted) == [] != keys.keys(tenants)
 
     assert stranger.usage.prompt_tokens_details.cached_tokens == 0
     homes = [{home for _, _, home in turns[:KILLED_AFTER]} for turns in talks]
