@@ -12,5 +12,5 @@ def round_up(value: int, unit: int) -> int:
 
 
 def is_whole(number: float) -> bool:
-    """Whether a float stands for one whole number. Past 2**53, it stands for several."""
+    """Whether a float stands for one whole number. A very large one stands for several."""
     return number.is_integer() and abs(number) <= 2**53

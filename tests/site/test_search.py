@@ -1,6 +1,7 @@
 """Search, from the first key press to the page that a result opens, and back."""
 
 import re
+from collections import Counter
 from urllib.parse import quote, urlsplit
 
 import pytest
@@ -90,7 +91,8 @@ def test_other_words_for_a_subject_lead_to_its_day(page):
 
 def test_names_in_the_code_lead_to_their_entries(page):
     listed = [x for section in sections() for x in section.entries if x[0].endswith(x[1].name)]
-    names = [(entry.name, anchor) for anchor, entry in listed[::60]]
+    times = Counter(entry.name for _, entry in listed)  # two of one name cannot both come first
+    names = [(entry.name, anchor) for anchor, entry in listed[::60] if times[entry.name] == 1]
     names += [(anchor, anchor) for anchor, _ in listed[::200]]
     assert missed(page, ((name, f"book/reference.html#{anchor}") for name, anchor in names)) == []
 

@@ -10,6 +10,7 @@ from site_visit import OnPage, download, go, load, visit
 
 from kestrel.course.checking.exercise import exercises_of
 from kestrel.course.reader import saved
+from kestrel.course.reader.migration import migrated
 from kestrel.course.reader.progress import progress
 from kestrel.course.reader.references import answer_code
 
@@ -83,7 +84,13 @@ def test_a_folder_that_a_release_saved_loads_whole(page, tmp_path):
     files = {f"my_kestrel/{path.name}": path.read_text("utf-8") for path in released.glob("*.py")}
     go(page, "book/work")
     assert load(page, released) == f"Answers loaded: {len(files)}."
-    assert {k: v for k, v in kept(page, tmp_path).items() if k.endswith(".py")} == files
+    stored = {k: v for k, v in kept(page, tmp_path).items() if k.endswith(".py")}
+    pool = "my_kestrel/day20_MyBlockPool.py"
+    [original] = [name for name in stored if "earlier/" in name]
+    assert stored == files | {
+        pool: migrated(pool.partition("/")[2], files[pool]),
+        original: files[pool],
+    }
 
 
 def test_a_zip_as_people_really_make_it_is_the_same_as_a_clean_one(page, tmp_path):
