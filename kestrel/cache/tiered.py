@@ -181,9 +181,9 @@ class TieredCache(PrefixCache):
         if fetch and fingerprint in fetch.blocks:
             self._latest[fetch.sources[fingerprint]] += 1
             return fetch.blocks.pop(fingerprint)
-        if (fetch and fingerprint == fetch.missing) or (
-            data := self.read_block(fingerprint)
-        ) is None:
+        if fetch and fingerprint == fetch.missing:
+            return None
+        if (data := self.read_block(fingerprint)) is None:
             return None
         self._latest[self.stores[0].name] += 1
         return self.place_block(data)

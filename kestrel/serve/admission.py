@@ -3,14 +3,13 @@
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from kestrel.engine.intake import Prompt, PromptTooLong
 from kestrel.engine.params import SamplingParams, model_defaults
 from kestrel.engine.request import Request, Text
 from kestrel.engine.text import TextStream
 from kestrel.model.template import Chat
-from kestrel.schemas.rules import json_grammar
 from kestrel.serve.calls import MARKERS, call_grammar, format_of, with_calls_in_content
 from kestrel.serve.errors import ApiError
 from kestrel.serve.job import Job
@@ -37,11 +36,11 @@ class Admission:
         arrived, each = time.perf_counter(), body.params(self.intake.max_len, self.defaults)
         with ApiError.blaming("logit_bias"):
             self.intake.check(each[0])
-        with ApiError.blaming("response_format"):
-            grammar = None if (schema := each[0].json_schema) is None else json_grammar(schema)
         requests, echoes = list[Request](), list[str]()
         for prompt, tokens in self.prompt_tokens(body):
-            new_text = self._plain(prompt, tokens, each[0], grammar)
+            new_text: Any = partial(self.intake.reply, prompt, tokens, each[0])
+            with ApiError.blaming("response_format"):
+                new_text()
             if isinstance(body, ChatCompletionRequest) and isinstance(prompt, Chat):
                 new_text = self._chatting(body, prompt, tokens, each[0], new_text)
             requests += [
@@ -72,17 +71,6 @@ class Admission:
         except ValueError as error:
             code = "context_length_exceeded" if isinstance(error, PromptTooLong) else None
             raise ApiError(400, str(error), param=param, code=code) from None
-
-    def _plain(
-        self, prompt: Prompt, tokens: list[int], params: SamplingParams, grammar: str | None
-    ) -> NewText:
-        decode = self.intake.decoder(prompt, tokens)
-        if grammar is None:
-            return partial(self.intake.new_text, decode, params.stop or ())
-        new_text = partial(self.intake.grammars.text, decode, grammar)
-        with ApiError.blaming("response_format"):
-            new_text()
-        return new_text
 
     def _chatting(
         self,
