@@ -16,7 +16,7 @@ define MAKE_VENV
 	test -x $(RUN) || $(PYTHON) -m venv $(VENV)
 endef
 
-.PHONY: help setup demo test test-quick test-gpu test-site test-mutants test-lowest test-clients test-colab lint book pages read address minutes lab bench bench-gpu
+.PHONY: help setup demo test test-quick test-arm test-gpu test-site test-mutants test-lowest test-clients test-colab lint book pages read address minutes lab bench bench-gpu
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -52,6 +52,9 @@ CHECKS = earlier_answers exercises kit needs page_checker
 test-quick: $(READY) ## Test the engine and the exercises' checks on every core, with no download
 	@$(RUN) -m pytest -q -n auto -m "not slow and not download" \
 		$(patsubst %,tests/test_%.py,$(ENGINE) $(CHECKS))
+
+test-arm: $(READY) ## Test the kernels and the same bits on ARM Linux, under QEMU
+	$(RUN) -m tools.arm
 
 # These run where there is no network, too: without .venv they use $(PYTHON) as it is.
 test-gpu: ## Test the Triton kernels and the engine on this machine's GPU

@@ -23,7 +23,7 @@ from benchmarks.record import parser, record
 from kestrel import LLM
 from kestrel.base.machine import this_machine
 from kestrel.kernels.cpu.kernel_set import usable_cpus
-from kestrel.kernels.quantised.integers import INSTRUCTION
+from kestrel.kernels.quantised.instructions import INSTRUCTION
 from kestrel.lessons.measure.bandwidth import read_bandwidth
 from kestrel.lessons.quantising.quality import compare, weight_bytes
 from kestrel.model.hub import DEFAULT_MODEL, locate

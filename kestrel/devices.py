@@ -10,7 +10,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from kestrel.base.extras import require_torch
@@ -23,13 +23,14 @@ from kestrel.kernels.interface import Kernels, block_bytes, device_type
 from kestrel.kernels.triton import needs
 from kestrel.model.llama import Llama
 
+CPU_SETS = "cpu", "cpu-dot", "cpu-amx", "cpu-neon"
 MAX_POOL_TOKENS = 1 << 21  # the most that `num_blocks=None` asks for
 
 
 def choose_device(device: str = "auto", kernels: str = "auto") -> str:
     """Return "cpu" or "cuda". Only "auto" falls back from a GPU that cannot be used."""
     require_one_of("device", device, "auto", "cpu", "cuda")
-    cpu_only = kernels in ("cpu", "cpu-dot")
+    cpu_only = kernels in CPU_SETS
     if cpu_only and device == "cuda":
         raise ValueError(f"device='cuda' needs GPU kernels, and kernels={kernels!r} are not.")
     if cpu_only or device == "cpu" or (device == "auto" and not needs.driver_cuda()):
@@ -68,7 +69,7 @@ def choose_kernels(
             raise ValueError(f"That kernel set is for {kernels.dtype} on {kernels.device}.")
         _refuse({k: v for k, v in formats.items() if v != getattr(kernels, k, None)}, "that set")
         return kernels
-    require_one_of("kernels", kernels, "auto", "cpu", "cpu-dot", "triton", "reference")
+    require_one_of("kernels", kernels, "auto", *CPU_SETS, "triton", "reference")
     device = choose_device(device, str(kernels))
     if dtype == "auto":
         dtype = "float16" if device == "cuda" and not needs.has_bfloat16() else "bfloat16"
@@ -130,20 +131,19 @@ def _gpu_kernels(dtype: str, device: str, quantization: str | None) -> Kernels:
 def _cpu_kernels(
     name: str, dtype: str, threads: int | None, quantization: str | None, kv_cache_dtype: str
 ) -> Kernels:
-    from kestrel.kernels.cpu.dot import DOT_PAYS, HAS_DOT, DotKernels
-    from kestrel.kernels.cpu.kernel_set import CpuKernels
-    from kestrel.kernels.quantised.kernel_set import QuantisedKernels
+    from kestrel.kernels.cpu import sets
+    from kestrel.kernels.quantised.kernel_set import QuantisedKernels, instruction_for
     from kestrel.kernels.quantised.kv import ByteKV
 
     if name == "cpu-dot":
         _refuse({"quantization": quantization}, "kernels='cpu-dot', which multiplies bf16")
-        if not HAS_DOT:
-            raise ValueError("kernels='cpu-dot' needs a CPU with AVX512-BF16. Use 'cpu' here.")
+    sets.require_hardware(name)
     kv = ByteKV() if kv_cache_dtype == "int8" else None
     if quantization:
-        return QuantisedKernels(quantization, dtype, threads, kv)
-    pays = name == "auto" and dtype == "bfloat16" and DOT_PAYS
-    return (DotKernels if name == "cpu-dot" or pays else CpuKernels)(dtype, threads, kv)
+        return QuantisedKernels(quantization, dtype, threads, kv, partial(instruction_for, name))
+    if name in sets.unproved_sets():
+        sets.require_right(name, sets.usual_set(), 16)
+    return sets.SETS[sets.best_set(dtype) if name == "auto" else name](dtype, threads, kv)
 
 
 def replays_graphs(kernels: Kernels) -> bool:

@@ -62,7 +62,7 @@ class Options:
     )
     num_threads: int | None = field(default=None, metadata=flag(int, "CPU threads.", "all"))
     kernels: str | Kernels = field(
-        default="auto", metadata=flag(str, "cpu, cpu-dot, triton or reference.")
+        default="auto", metadata=flag(str, "cpu, cpu-dot, cpu-amx, cpu-neon, triton or reference.")
     )
     parts: Parts | None = field(default=None, repr=False)
     quantization: str | None = field(

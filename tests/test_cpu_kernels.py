@@ -15,11 +15,12 @@ from support import bits, greedy, prompt
 from kestrel import LLM
 from kestrel.devices import choose_kernels
 from kestrel.kernels.check import Shape, errors
-from kestrel.kernels.cpu import dot
+from kestrel.kernels.cpu import dot, sets
 from kestrel.kernels.cpu.dot import HAS_DOT, DotKernels
 from kestrel.kernels.cpu.fused import exp
 from kestrel.kernels.cpu.kernel_set import CpuKernels, usable_cpus
 from kestrel.kernels.cpu.memory import load, put, store
+from kestrel.kernels.cpu.neon import NeonKernels
 from kestrel.kernels.cpu.target import PATH
 
 # If a digest changes, stored blocks no longer hold what the kernels would compute. Do not edit
@@ -114,10 +115,12 @@ def test_bits_change_only_with_the_numerics_id(families):
     assert (found, path) == (GOLDEN[version], PATH)
 
 
-def run_as(cpu, features, script, cache=None):
+def run_as(cpu, features, script, cache=None, **settings):
     """In a process whose numba compiles for another x86 CPU."""
     target = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
-    environment = os.environ | target | ({"NUMBA_CACHE_DIR": str(cache)} if cache else {})
+    environment = (
+        os.environ | target | settings | ({"NUMBA_CACHE_DIR": str(cache)} if cache else {})
+    )
     command = [sys.executable, "-c", script]
     return subprocess.check_output(command, env=environment, cwd=Path(__file__).parent, text=True)
 
@@ -134,26 +137,30 @@ def test_every_instruction_path_gives_the_same_bits(families, path, tmp_path):
         pytest.skip("this CPU has no AVX2")
     script = f"""
 import kestrel.kernels.cpu.target as target
-if {path == "avx512"}: target.PATH = "avx512"
 target.row_kernel = target.kernel  # these are alike on every path, and compile faster unthreaded
 import test_cpu_kernels
 print(test_cpu_kernels.digest({str(families["qwen3"])!r}))"""
     cpu = ("x86-64", "") if path == "portable" else ("haswell", "+avx2,+fma")
     version = CpuKernels.numerics.split("/")[0]
-    assert run_as(*cpu, script, tmp_path).split() == [f"{version}/{path}", GOLDEN[version]]
+    found = run_as(*cpu, script, tmp_path, KESTREL_TARGET=path)
+    assert found.split() == [f"{version}/{path}", GOLDEN[version]]
 
 
 @pytest.mark.parametrize(("outputs", "inputs"), [(1, 1), (37, 101), (130, 64), (48, 20_000)])
-@pytest.mark.parametrize("kernel_set", [CpuKernels, DotKernels])
+@pytest.mark.parametrize("kernel_set", [CpuKernels, DotKernels, NeonKernels])
 def test_a_rows_product_has_the_same_bits_in_any_batch(kernel_set, outputs, inputs):
     """One row has its own kernel, 16 take short tiles, and the long rows need several bands."""
     kernels, random = kernel_set(), np.random.default_rng(0)
     matrix = kernels.pack(torch.tensor(random.normal(size=(outputs, inputs))))
     x = random.normal(size=(67, inputs)).astype(np.float32)
     kernels.matmul(x, matrix, whole := np.full((67, outputs), np.nan, np.float32))
-    for rows in (1, 2, 5, 6, 7, 16, 21):
+    for rows in (1, 2, 5, 6, 7, 12, 16, 21):
         kernels.matmul(x[-rows:], matrix, out := np.full((rows, outputs), np.nan, np.float32))
         assert out.tolist() == whole[-rows:].tolist()
+
+
+def test_arms_tiles_give_the_cpu_sets_bits(families):
+    assert digest(families["qwen3"], NeonKernels()) == f"cpu-2/{PATH} {GOLDEN['cpu-2']}"
 
 
 @pytest.mark.parametrize("shape", [Shape(), Shape(3, 3, 20, 5, 101)])
@@ -173,6 +180,7 @@ def test_the_dot_product_set_keeps_its_own_bits(make, families):
 
 def test_the_dot_product_set_is_the_default_only_where_it_pays(monkeypatch):
     DotKernels()  # compiled for this CPU, before it is given other features
+    monkeypatch.setattr(sets, "unproved_sets", list)
     monkeypatch.setattr(dot, "HAS_DOT", True)
     monkeypatch.setattr(dot, "DOT_PAYS", True)
     assert type(choose_kernels(device="cpu")) is DotKernels

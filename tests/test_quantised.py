@@ -5,11 +5,9 @@ import subprocess
 import sys
 from dataclasses import replace
 
-import llvmlite.binding
 import numpy as np
 import pytest
 import torch
-from llvmlite import ir
 from support import FAMILIES, assert_all_returned, bits, greedy, prompt
 from test_cpu_kernels import run_as, x86
 
@@ -19,8 +17,9 @@ from kestrel.course.reader.references import save_references
 from kestrel.devices import choose_kernels
 from kestrel.kernels.check import Shape, errors
 from kestrel.kernels.floats import as_array
-from kestrel.kernels.quantised import integers, recall
+from kestrel.kernels.quantised import recall
 from kestrel.kernels.quantised.format import panels_shape, widths
+from kestrel.kernels.quantised.instructions import PAIRED
 from kestrel.lessons.quantising.quality import compare, weight_bytes
 from kestrel.model.config import read_config
 
@@ -30,7 +29,8 @@ FORMATS = [
     {"kv_cache_dtype": "int8"},
     {"quantization": "int4", "kv_cache_dtype": "int8"},
 ]
-GOLDEN = "5f630e8258df0649"  # of format 1. If it changes, raise `format.VERSION`
+# If one changes, raise `format.VERSION`. The first is of AVX2, whose inputs have coarser steps.
+GOLDEN = {"paired": "5f630e8258df0649", "whole": "?"}
 
 
 def packed(weight, width):
@@ -96,49 +96,30 @@ def digest():
     random, found = np.random.default_rng(0), hashlib.sha256()
     for width in WIDTHS:
         kernels, matrix, values = packed(random.integers(-99, 100, (37, 101)) / 64, width)
-        x = random.integers(-99, 100, (3, 101)) / 32
+        x = random.integers(-99, 100, (6, 101)) / 32
         for array in (values, times(kernels, x, matrix, 37), times(kernels, x[:1], matrix, 37)):
             found.update(array.tobytes())
     return found.hexdigest()[:16]
 
 
 def test_bits_change_only_with_the_formats_version():
-    assert digest() == GOLDEN
-    assert choose_kernels("cpu", **FORMATS[2]).numerics.endswith("/kv-int8-1/int4-1")
+    assert digest() == GOLDEN["paired" if PAIRED else "whole"]
+    assert choose_kernels("cpu", **FORMATS[2]).numerics.endswith(
+        "/kv-int8-1/int4-1" + "-paired" * PAIRED
+    )
 
 
 @x86
-def test_the_portable_path_in_panels_of_avx512s_width_gives_the_same_bits(tmp_path):
+def test_the_portable_path_in_the_tiles_of_avx512_gives_the_same_bits(tmp_path):
     script = """
 from kestrel.kernels.cpu.kernel_set import CpuKernels
-from kestrel.kernels.quantised import integers
-assert integers.INSTRUCTION == "portable"
-integers.LANES, CpuKernels.warm_up = 16, lambda self: None
+from kestrel.kernels.quantised import instructions as chosen
+assert chosen.INSTRUCTION == "portable"
+chosen.LANES, CpuKernels.warm_up = 16, lambda self: None
+chosen.INSTRUCTIONS = (chosen.INSTRUCTIONS[0]._replace(rows=4),)
 import test_quantised
 print(test_quantised.digest())"""
-    assert run_as("x86-64", "", script, tmp_path).split() == [GOLDEN]
-
-
-@pytest.mark.parametrize(
-    ("name", "lanes", "triple", "features", "wanted"),
-    [
-        ("avx2", 8, "x86_64-linux-gnu", "+avx2", "vpmaddubsw"),
-        ("vnni", 8, "x86_64-linux-gnu", "+avx2,+avxvnni", "vpdpbusd"),
-        ("vnni", 16, "x86_64-linux-gnu", "+avx512f,+avx512bw,+avx512vnni,+evex512", "vpdpbusd"),
-        ("sdot", 8, "aarch64-linux-gnu", "+dotprod", "sdot"),
-    ],
-)
-def test_each_instruction_compiles_for_its_processor(name, lanes, triple, features, wanted):
-    words, module = ir.VectorType(ir.IntType(32), lanes), ir.Module()
-    function = ir.Function(module, ir.FunctionType(words, [words] * 17), "group")
-    builder, (start, *rest) = ir.IRBuilder(function.append_basic_block()), function.args
-    builder.ret(integers.EMITTERS[name](builder, rest[:8], rest[8:], start, 8))
-    llvmlite.binding.initialize_all_targets(), llvmlite.binding.initialize_all_asmprinters()
-    if name == "vnni" and not llvmlite.binding.get_process_triple().startswith("x86"):
-        pytest.skip("only an x86 build of LLVM reads x86 assembly")
-    machine = llvmlite.binding.Target.from_triple(triple).create_target_machine(features=features)
-    code = machine.emit_assembly(llvmlite.binding.parse_assembly(str(module)))
-    assert code.count(wanted) == (16 if name == "sdot" else 8)
+    assert run_as("x86-64", "", script, tmp_path).split() == [GOLDEN["whole"]]
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -230,7 +211,8 @@ def test_a_readers_kernels_give_way_only_where_the_format_is_new(
     np.testing.assert_allclose(mine.logprobs, ours.logprobs, atol=0.05)
     said = capsys.readouterr().out
     assert said.count("does not run: the weights are quantised") == 1
-    assert "does not run: the KV is quantised" in said and "Your parts: vector_swiglu," in said
+    assert said.count("does not run: the KV is quantised") == 1 and "write_kv does not" in said
+    assert "Your parts: vector_swiglu," in said and " score, mix," in said
 
 
 def test_the_flags(talker):

@@ -10,7 +10,7 @@ from support import assert_matches_oracle, bits, greedy, mean_errors, oracle
 
 from kestrel import LLM, SamplingParams
 from kestrel.course.labs.handbook import HANDBOOK
-from kestrel.kernels.cpu.dot import HAS_DOT
+from kestrel.kernels.cpu.sets import sets_here
 from kestrel.model.tokenizer import Tokenizer
 
 QUESTIONS = [
@@ -41,7 +41,7 @@ def test_float32_greedy_equals_transformers_generate(make, smollm, exact, prompt
     assert "Paris" in results[0].text and results[0].finish_reason == "stop"
 
 
-@pytest.mark.parametrize("kernels", ["cpu", "cpu-dot"] if HAS_DOT else ["cpu"])
+@pytest.mark.parametrize("kernels", sets_here())
 def test_bfloat16_is_no_worse_than_transformers(make, smollm, exact, prompts, kernels):
     results = make(smollm, kernels=kernels).generate(prompts, greedy(48))
     ours, theirs = mean_errors(exact, oracle(smollm, torch.bfloat16), prompts, results)

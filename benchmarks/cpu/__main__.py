@@ -24,8 +24,8 @@ from benchmarks.cpu.work import WORK, count_weights
 from benchmarks.record import parser, record
 from kestrel.base.machine import this_machine
 from kestrel.devices import choose_kernels
-from kestrel.kernels.cpu.dot import DOT_PAYS, HAS_DOT
 from kestrel.kernels.cpu.kernel_set import usable_cpus
+from kestrel.kernels.cpu.sets import best_set, sets_here
 from kestrel.kernels.cpu.target import PATH
 from kestrel.model.config import read_config
 from kestrel.model.hub import DEFAULT_MODEL, locate
@@ -68,8 +68,7 @@ def load_engines(arguments: argparse.Namespace, folder: Path) -> dict[str, Any]:
     """On a CPU with no bf16 instructions, transformers prefills far faster in float32."""
     threads = arguments.threads
     engines: dict[str, Any] = {"kestrel": Kestrel(folder, threads)}
-    if HAS_DOT:  # the set that is not the default on this CPU runs too
-        other = "cpu" if DOT_PAYS else "cpu-dot"
+    for other in sorted(set(sets_here()) - {best_set("bfloat16")}):  # the others run too
         engines[f"kestrel ({other})"] = Kestrel(folder, threads, other)
     if arguments.llama_cpp:
         size = 2 * count_weights(read_config(folder))

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from benchmarks.cpu.rounds import Rounds, ratio, summaries
-from kestrel.kernels.cpu.dot import HAS_DOT, DotKernels
 from kestrel.kernels.cpu.kernel_set import CpuKernels
+from kestrel.kernels.cpu.sets import SETS, sets_here
 from kestrel.lessons.loops.packing import packed_product
 
 OUTPUTS, INPUTS, LAYERS = 3072, 576, 30  # the default model's gate and up matrices: 106 MB
@@ -30,7 +30,7 @@ def product(rounds: Rounds) -> dict[str, Any]:
     """On one thread, since the answer has only one."""
     kernels, weight = CpuKernels(), torch.ones(OUTPUTS, INPUTS)
     weights = [kernels.pack(weight) for _ in range(LAYERS)]
-    ours = {"cpu": kernels.matmul} | ({"cpu-dot": DotKernels().matmul} if HAS_DOT else {})
+    ours = {name: SETS[name](threads=1).matmul for name in sets_here()}
     numba.set_num_threads(1)  # a forward pass sets it again
     figures = {}
     for rows in (1, 16, 64, 512):

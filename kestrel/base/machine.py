@@ -1,5 +1,6 @@
 """What the operating system says about this machine's CPU and its caches (day 1)."""
 
+import ctypes
 import mmap
 import platform
 import re
@@ -84,6 +85,18 @@ def from_sysctl(report: str) -> tuple[str, int, list[CacheLevel]]:
             caches.append(CacheLevel(name, size, None))
     line = int(values.get("hw.cachelinesize", 0))
     return values.get("machdep.cpu.brand_string", ""), line, caches
+
+
+def arm_extensions() -> list[str]:
+    """Which of `dotprod` and `i8mm` an ARM processor has. Linux calls the first `asimddp`."""
+    if sys.platform == "darwin":
+        names, report = {"dotprod": "DotProd", "i8mm": "I8MM"}, _sysctl().splitlines()
+        return [name for name in names if f"hw.optional.arm.FEAT_{names[name]}: 1" in report]
+    if sys.platform == "linux":
+        bits = {"dotprod": (16, 20), "i8mm": (26, 13)}  # of AT_HWCAP and AT_HWCAP2
+        ask = ctypes.CFUNCTYPE(ctypes.c_ulong, ctypes.c_ulong)(("getauxval", ctypes.CDLL(None)))
+        return [name for name, (word, bit) in bits.items() if ask(word) >> bit & 1]
+    return []
 
 
 def _sysctl() -> str:

@@ -3,20 +3,19 @@
 This has been tested in Triton's interpreter, and has never run on a card.
 """
 
-import hashlib
 import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import constants
 
 from kestrel.base.private import write_private
 from kestrel.kernels.check import TOLERANCE, Shape, errors
 from kestrel.kernels.fallback import PACKED, FallbackKernels
 from kestrel.kernels.interface import Kernels
 from kestrel.kernels.triton.needs import driver_version
+from kestrel.kernels.verdicts import verdict_path
 
 # Each kernel, and the results of `errors` that show its work.
 RESULTS = {
@@ -34,10 +33,7 @@ SHAPES = Shape(), Shape(4, 2, 128, sequences=((0, 1), (40, 1)), rows=2)  # the s
 
 def record_path(kernels: Kernels) -> Path:
     """The `numerics` id names the card, PyTorch, Triton and any quantisation."""
-    key = hashlib.sha256(f"{kernels.numerics} {kernels.dtype} {driver_version()}".encode())
-    for source in sorted(Path(__file__).parent.rglob("*.py")):
-        key.update(source.read_bytes())
-    return Path(constants.HF_ASSETS_CACHE, "kestrel/checked-v1", f"{key.hexdigest()[:32]}.json")
+    return verdict_path("checked-v1", f"{kernels.numerics} {kernels.dtype} {driver_version()}")
 
 
 def faults(kernels: Kernels) -> dict[str, str]:

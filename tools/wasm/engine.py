@@ -9,7 +9,7 @@ from kestrel.kernels.quantised import product, rounding
 VECTOR, ROWS, HEADS = float32[::1], float32[:, ::1], float32[:, :, ::1]
 INDICES, TABLES, BYTES, KV = int32[::1], int32[:, ::1], int8[:, ::1], uint16[:, :, :, :, ::1]
 
-lone, several = product.products(8)
+lone, several = product.products(8, "wasm")
 # Each of these is a plain loop and a threaded one. A page has no threads.
 rms_norm, norm_heads, rope, swiglu, write_kv = (
     kernel(each.__wrapped__)

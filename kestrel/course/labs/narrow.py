@@ -14,7 +14,7 @@ from kestrel.course.reader.my_kestrel import my_arguments
 from kestrel.devices import choose_kernels
 from kestrel.kernels.floats import as_array, to_float32
 from kestrel.kernels.quantised.format import GROUP, Quantised, panels_shape
-from kestrel.kernels.quantised.integers import LANES
+from kestrel.kernels.quantised.instructions import LANES
 from kestrel.kernels.quantised.rounding import lay_out
 
 Quantise = Callable[[np.ndarray, int, int], tuple[np.ndarray, np.ndarray]]

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from kestrel.serve import Server
 
 ROUTES = "api.", "chat_reply."
-READ_KV = "kernels.attention", "kernels.write_kv"
+READ_KV = {"kernels.attention", "kernels.write_kv"}  # a piece of attention reads any KV, by `load`
 FOR_TRITON = "it is for the Triton kernels, which device='cuda' chooses"
 
 
@@ -20,7 +20,8 @@ def my_engine(*names: str, **options: Any) -> "LLM":
     """An `LLM` on the CPU that runs the parts you have saved: all of them, or those named.
 
     It prints which parts are whose. A file that has changed since it passed is checked again, and
-    ours stands in if it fails. `options` are `LLM`'s. Kernels of yours go into the `cpu` set.
+    ours stands in if it fails. `options` are `LLM`'s. Your kernels go into any CPU set,
+    except your matrix product. That chooses the `cpu` set, unless you name another or quantise.
     With `device="cuda"` or `kernels="triton"`, your Triton kernel runs, and not your CPU ones.
     """
     from kestrel import LLM
@@ -94,7 +95,9 @@ def _why_idle(part: Part, options: dict[str, Any]) -> str:
         return "there is no cache_dir"
     if part.is_at(("kernels.matmul", "kernels.embed")) and options.get("quantization"):
         return "the weights are quantised"
-    if part.is_at(READ_KV) and options.get("kv_cache_dtype") == "int8":
+    if part.is_at("kernels.matmul") and str(options.get("kernels")).startswith("cpu-"):
+        return f"{options['kernels']} has a product of its own"
+    if READ_KV & part.seams.keys() and options.get("kv_cache_dtype") == "int8":
         return "the KV is quantised"
     if part.is_at("proposer") and options.get("draft") != "ngram":
         return "draft is not 'ngram'"

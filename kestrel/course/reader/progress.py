@@ -31,7 +31,21 @@ def progress() -> list[Standing]:
                     f"Your {later.name} is built on our {part.name}, so yours does not run. In "
                     f'{later.path}, let `{part.name} = my_part({part.day}, "{part.name}")`.'
                 )
+        elif part and part.is_at("kernels.matmul"):
+            standing.note = f"{standing.note} {where_a_product_runs()}".lstrip()
     return [standing for standing, _ in found]
+
+
+def where_a_product_runs() -> str:
+    from kestrel.kernels.cpu.sets import best_set
+
+    said = "With quantised weights, Kestrel's product runs in its place."
+    if (best := best_set("bfloat16")) != "cpu":
+        said += (
+            f" It keeps your engine in the cpu set, and {best} is faster on this CPU. "
+            f"--kernels {best} runs that set's product with all your other kernels."
+        )
+    return said
 
 
 def what_next(standings: list[Standing]) -> str:

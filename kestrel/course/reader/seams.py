@@ -56,7 +56,7 @@ def parts_for(seams: dict[str, Any]) -> dict[str, Any]:
 
 def kernel_set(seams: dict[str, Any], digest: str, options: dict[str, Any]) -> Any:
     """The set that `options` choose, with the reader's kernels in it."""
-    from kestrel.devices import choose_kernels
+    from kestrel.devices import CPU_SETS, choose_kernels
 
     methods = {name: x for name, x in of_owner("kernels", seams).items() if "." not in name}
     if pieces := of_owner("attention", of_owner("kernels", seams)):
@@ -66,8 +66,9 @@ def kernel_set(seams: dict[str, Any], digest: str, options: dict[str, Any]) -> A
 
         helpers = {name: helper(rebuilt(piece)) for name, piece in pieces.items()}
         methods["paged_attention"] = with_parts(attention, **helpers)
-    kind = "cpu" if methods else options.get("kernels", "auto")
-    device = "cpu" if methods else options["device"]
+    kind, device = options.get("kernels", "auto"), "cpu" if methods else options["device"]
+    if "matmul" in methods or (methods and kind not in ("auto", *CPU_SETS)):
+        kind = "cpu"  # a reader's product is that set's, and their other kernels suit any CPU set
     given = "dtype", "num_threads", "quantization", "kv_cache_dtype"
     ours = choose_kernels(
         kind, device, **{name: options[name] for name in given if name in options}

@@ -39,6 +39,7 @@ class CpuKernels:
     device = "cpu"
     numerics = f"cpu-2/{PATH}"
     dtypes: tuple[str, ...] = "bfloat16", "float32"
+    depth = 2  # a packed matrix's inputs are padded to a multiple of this
 
     def __init__(
         self, dtype: Any = "bfloat16", threads: int | None = None, kv: KVFormat | None = None
@@ -61,7 +62,7 @@ class CpuKernels:
         self.warm_up()
 
     def pack(self, weight: Array) -> ndarray:
-        shape = packed.packed_shape(*weight.shape)
+        shape = packed.packed_shape(len(weight), round_up(weight.shape[1], self.depth))
         panels = self.allocate(math.prod(shape) * self._stored.itemsize).view(self._stored)
         values = (to_bfloat16 if self.dtype == "bfloat16" else to_float32)(as_array(weight))
         packed.pack(values, panels := panels.reshape(shape))
@@ -119,7 +120,7 @@ class CpuKernels:
         call_all([*self._trial_calls(1), *self._trial_calls(MANY_ROWS)])
 
     def trial_matrix(self) -> ndarray:
-        return np.zeros(packed.packed_shape(6, 2), self._stored)
+        return np.zeros(packed.packed_shape(6, self.depth), self._stored)
 
     def _trial_calls(self, rows: int) -> list[Callable[[], object]]:
         x, wide = self.buffer(rows, 2), self.buffer(rows, 6)

@@ -43,7 +43,7 @@ def pack(weight: ndarray, panels: ndarray) -> None:
         for pair in range(inputs // 2):
             column[pair, 0], column[pair, 1] = source[2 * pair], source[2 * pair + 1]
         if inputs % 2:
-            column[-1, 0] = source[-1]
+            column[inputs // 2, 0] = source[-1]
 
 
 @kernel

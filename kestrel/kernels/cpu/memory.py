@@ -177,6 +177,13 @@ def add_outer(
 
 
 @intrinsic
+def outer(typing: Any, array: Any, at: Any, stride: Any, rows: Any, vector: Any, like: Any) -> Any:
+    """`add_outer` with nothing to add to. The result has the shape of `like`."""
+    kinds = array, at, stride, rows, vector, like
+    return outer_step(lambda builder, left, right, _: builder.fmul(left, right), kinds)
+
+
+@intrinsic
 def prefetch(typing: Any, array: Any, at: Any) -> Any:
     """Ask for a cache line that will soon be read. An address outside the array is harmless."""
 

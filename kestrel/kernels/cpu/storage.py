@@ -12,6 +12,7 @@ from numpy import ndarray
 from numpy.typing import DTypeLike
 
 from kestrel.kernels.cpu.attention import write_kv
+from kestrel.kernels.cpu.target import kernel
 from kestrel.kernels.interface import Array
 
 OVERHANG = 256  # bytes past an array's end that a vector may read
@@ -24,6 +25,13 @@ def reserve(shape: tuple[int, ...], dtype: DTypeLike, huge_pages: bool = False) 
     if sys.platform == "linux" and os.path.isdir("/sys/kernel/mm/transparent_hugepage"):
         memory.madvise(mmap.MADV_HUGEPAGE if huge_pages else mmap.MADV_NOHUGEPAGE)
     return np.frombuffer(memory, np.uint8, size).view(dtype).reshape(shape)
+
+
+@kernel
+def on_a_line(size: int) -> ndarray:
+    """Bytes for a kernel's own use. NumPy's may put every wide vector across two cache lines."""
+    room = np.empty(size + 64, np.uint8)
+    return room[64 - np.int64(room.ctypes.data) % 64 :][:size]
 
 
 class KVFormat(Protocol):

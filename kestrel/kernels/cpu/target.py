@@ -9,39 +9,38 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import llvmlite.binding
 import numba
+from numba.core import codegen
 from numba.core.cpu_options import ParallelOptions
 from numba.extending import register_jitable
 
 from kestrel.base import rounding
-from kestrel.base.machine import this_machine
+from kestrel.base.machine import arm_extensions, this_machine
 
 
-def _x86_features() -> list[str]:
+def _features() -> list[str]:
     """NUMBA_CPU_NAME and NUMBA_CPU_FEATURES can choose a narrower path than the CPU's own."""
-    if platform.machine() not in ("x86_64", "AMD64"):
-        return []
-    features = numba.config.CPU_FEATURES
-    if features is None:
-        features = llvmlite.binding.get_host_cpu_features().flatten()
-    return features.split(",")
+    if numba.config.CPU_FEATURES is not None:
+        return numba.config.CPU_FEATURES.split(",")
+    if platform.machine().lower() in ("arm64", "aarch64"):  # LLVM leaves some out here
+        return [f"+{name}" for name in ("neon", *arm_extensions())]
+    return codegen.get_host_cpu_features().split(",")
 
 
-FEATURES = _x86_features()
+FEATURES = _features()
 PATH = "avx512" if "+avx512f" in FEATURES else "avx2" if "+avx2" in FEATURES else "portable"
-L2_BYTES = this_machine().caches[:2][-1].size
-if os.environ.get("KESTREL_TARGET") == "wasm":  # the book's build compiles for a browser, too
-    PATH, L2_BYTES = "wasm", 512 << 10
+PATH = os.environ.get("KESTREL_TARGET", PATH)  # for a browser, or to test another CPU's tiles
+L2_BYTES = 512 << 10 if PATH == "wasm" else this_machine().caches[:2][-1].size
 MANY_ROWS = 32  # with fewer, waking the threads costs a row-by-row kernel more than they save
 
 # numba's cache notices an edit to a kernel's own file, but not to a helper in the next one.
 _SHARED = {
-    "cpu": ("target", "tile", "memory", "fused", "matmul", "attention"),
-    "quantised": ("format", "integers", "rounding"),
+    "cpu": ("target", "tile", "memory", "fused", "matmul", "attention", "storage", "matrix_unit"),
+    "quantised": ("format", "instructions", "integers", "rounding", "inputs", "product"),
 }
 _FILES = [Path(__file__).parents[1] / at / f"{name}.py" for at in _SHARED for name in _SHARED[at]]
-_EDITION = hashlib.sha256(b"%d" % L2_BYTES + b"".join(map(Path.read_bytes, _FILES))).hexdigest()[:8]
+_FACTS = f"{PATH} {L2_BYTES}".encode(), *map(Path.read_bytes, _FILES)
+_EDITION = hashlib.sha256(b"".join(_FACTS)).hexdigest()[:8]
 # Division by zero is not checked for, and no time goes on compiling an entry point for C.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 

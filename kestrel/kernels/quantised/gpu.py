@@ -19,7 +19,7 @@ from kestrel.kernels.floats import as_array
 from kestrel.kernels.interface import Array
 from kestrel.kernels.quantised import product as on_cpu
 from kestrel.kernels.quantised.format import GROUP, VERSION, Quantised, panels_shape
-from kestrel.kernels.quantised.integers import LANES
+from kestrel.kernels.quantised.instructions import LANES
 from kestrel.kernels.quantised.kernel_set import Widths, fill_panels
 from kestrel.kernels.triton.kernel_set import TritonKernels
 

@@ -12,12 +12,19 @@ from numba import prange
 from numpy import ndarray
 
 from kestrel.kernels.cpu.matmul import four_panels
-from kestrel.kernels.cpu.memory import load, prefetch, store, store_part
+from kestrel.kernels.cpu.memory import load, load_like, outer, prefetch, store, store_part
+from kestrel.kernels.cpu.storage import on_a_line
 from kestrel.kernels.cpu.target import L2_BYTES, MANY_ROWS, cdiv, helper, kernel, parallel_kernel
-from kestrel.kernels.cpu.tile import Tile, fma, sum_lanes, zeros
+from kestrel.kernels.cpu.tile import Tile, fma, height, zeros
 from kestrel.kernels.quantised.format import GROUP, QUADS
-from kestrel.kernels.quantised.integers import LANES, dot_group, load_codes, load_steps
-from kestrel.kernels.quantised.rounding import INPUT_WORDS, STEP, round_row
+from kestrel.kernels.quantised.inputs import round_row
+from kestrel.kernels.quantised.instructions import (
+    INPUT_WORDS,
+    INSTRUCTIONS,
+    LANES,
+    STEP,
+)
+from kestrel.kernels.quantised.integers import dot_group, load_codes, load_steps
 
 LINE, AHEAD = 16, 256  # words in a cache line, and between those being used and being fetched
 BAND_WORDS = L2_BYTES // 8  # of rounded rows, which stay in L2 while the panels stream past
@@ -26,9 +33,10 @@ Product = Callable[[ndarray, ndarray, int, ndarray], None]
 
 
 @cache
-def products(bits: int) -> tuple[Product, Product]:
+def products(bits: int, instruction: str) -> tuple[Product, Product]:
     """The kernels for one row and for several. Each width is compiled when it is first needed."""
-    record = LANES // 4 + bits * LANES
+    how = [each.name for each in INSTRUCTIONS].index(instruction)  # numba takes it as a constant
+    record, tall = LANES // 4 + bits * LANES, INSTRUCTIONS[how].rows
 
     def lone(x: ndarray, panels: ndarray, threads: int, out: ndarray) -> None:
         """Four panels go side by side, as in `matvec`, and their sums stay in registers."""
@@ -39,13 +47,14 @@ def products(bits: int) -> tuple[Product, Product]:
             first, second, third, fourth = four_panels(np.int64(task), count)
             a = b = c = d = zeros(1, LANES)
             for group in range(groups):
-                a = add_group(rounded, group, panels, first * words + group * record, bits, a)
-                b = add_group(rounded, group, panels, second * words + group * record, bits, b)
-                c = add_group(rounded, group, panels, third * words + group * record, bits, c)
-                d = add_group(rounded, group, panels, fourth * words + group * record, bits, d)
+                at = group * record
+                a = add_group(rounded, group, panels, first * words + at, bits, how, a)
+                b = add_group(rounded, group, panels, second * words + at, bits, how, b)
+                c = add_group(rounded, group, panels, third * words + at, bits, how, c)
+                d = add_group(rounded, group, panels, fourth * words + at, bits, how, d)
             for panel, sums in ((first, a), (second, b), (third, c), (fourth, d)):
                 at = panel * LANES
-                store_part(out, at, 0, sums * _scales(panels, panel), 1, outputs - at)
+                store_part(out, at, 0, sums * scales_of(panels, panel), 1, outputs - at)
 
     def several(x: ndarray, panels: ndarray, threads: int, out: ndarray) -> None:
         """A group is unpacked once, and stays in registers while a band of rows goes past it."""
@@ -57,20 +66,28 @@ def products(bits: int) -> tuple[Product, Product]:
                 round_row(x, row, bits, rounded, offsets)
         bands = cdiv(rows, max(16, min(MOST_ROWS, BAND_WORDS // (groups * INPUT_WORDS))))
         for thread in prange(threads):
-            sums, tasks = np.zeros(MOST_ROWS * LANES, np.float32), bands * count
+            sums, tasks = on_a_line(4 * MOST_ROWS * LANES).view(np.float32), bands * count
             for task in range(tasks * thread // threads, tasks * (thread + 1) // threads):
                 band, panel = np.int64(task) // count, np.int64(task) % count
                 first, end = rows * band // bands, rows * (band + 1) // bands
+                for row in range(end - first):
+                    store(sums, row * LANES, 0, zeros(1, LANES))
+                whole = (end - first) // tall * tall
                 for group in range(groups):
-                    steps, codes = _fetch(panels, panel * words + group * record, bits)
-                    _add_rows(rounded, group, first, end, steps, codes, bits, sums)
-                scales, at = _scales(panels, panel), panel * LANES
+                    weights = _fetch(panels, panel * words + group * record, bits)
+                    at, tile = (group * rows + first) * INPUT_WORDS, zeros(tall, LANES)
+                    add_rows(rounded, at, 0, whole, weights, bits, how, tile, sums)
+                    if tall > 1:
+                        tile1 = zeros(1, LANES)
+                        add_rows(rounded, at, whole, end - first, weights, bits, how, tile1, sums)
+                scales, at = scales_of(panels, panel), panel * LANES
                 for row in range(end - first):
                     total = load(sums, row * LANES, LANES) * scales
                     store_part(out, (first + row) * outputs + at, 0, total, 1, outputs - at)
-                    store(sums, row * LANES, 0, zeros(1, LANES))
 
-    lone.__qualname__, several.__qualname__ = f"lone_{bits}", f"several_{bits}"
+    lone.__qualname__, several.__qualname__ = (
+        f"{name}_{bits}_{instruction}" for name in ("lone", "several")
+    )
     return parallel_kernel(lone), parallel_kernel(several)
 
 
@@ -84,28 +101,31 @@ def _fetch(panels: ndarray, at: int, bits: int) -> tuple[Tile, Tile]:
 
 @helper
 def add_group(
-    rounded: ndarray, group: int, panels: ndarray, at: int, bits: int, sums: Tile
+    rounded: ndarray, group: int, panels: ndarray, at: int, bits: int, how: int, sums: Tile
 ) -> Tile:
     """Add one group of a lone row's product to a panel's sums."""
     steps, codes = _fetch(panels, at, bits)
-    dots = dot_group(rounded, group * INPUT_WORDS, codes, bits)
+    dots = dot_group(rounded, group * INPUT_WORDS, codes, bits, how, sums)
     return fma(dots, steps * rounded[group, 0, STEP], sums)
 
 
 @helper
-def _add_rows(
-    rounded: ndarray, group: int, first: int, end: int, steps: Tile, codes: Tile, bits: int,
-    sums: ndarray,
+def add_rows(
+    rounded: ndarray, at: int, first: int, end: int, weights: tuple[Tile, Tile], bits: int,
+    how: int, tile: Tile, sums: ndarray,
 ) -> None:  # fmt: skip
-    at = (group * rounded.shape[1] + first) * INPUT_WORDS
-    for place in range(0, (end - first) * LANES, LANES):
-        dots, step = dot_group(rounded, at, codes, bits), sum_lanes(load(rounded, at + STEP, 1))
-        store(sums, place, 0, fma(dots, steps * step, load(sums, place, LANES)))
-        at += INPUT_WORDS
+    """Add one group to the sums of a band's rows `first` to `end`, a tile of them at a time."""
+    steps, codes = weights
+    at += first * INPUT_WORDS
+    for place in range(first * LANES, end * LANES, height(tile) * LANES):
+        dots = dot_group(rounded, at, codes, bits, how, tile)
+        both = outer(rounded, at + STEP, INPUT_WORDS, height(tile), steps, tile)
+        store(sums, place, LANES, fma(dots, both, load_like(sums, place, LANES, tile)))
+        at += height(tile) * INPUT_WORDS
 
 
 @helper
-def _scales(panels: ndarray, panel: int) -> Tile:
+def scales_of(panels: ndarray, panel: int) -> Tile:
     return load(panels, (panel + 1) * panels.shape[1] - LANES, LANES)
 
 

@@ -1,4 +1,4 @@
-"""Round weights and inputs to codes, and lay the weights' codes out in panels (appendix 32).
+"""Round weights to codes, and lay the codes out in panels (appendix 32).
 
 Every sum has a fixed order, so a matrix gets the same codes on any machine, at every start.
 """
@@ -8,17 +8,17 @@ from numba import prange
 from numpy import ndarray
 
 from kestrel.kernels.cpu.memory import load_part
-from kestrel.kernels.cpu.target import cdiv, helper, kernel, parallel_kernel
+from kestrel.kernels.cpu.target import helper, kernel, parallel_kernel
 from kestrel.kernels.cpu.tile import Tile, fma, max_lanes, maximum, minimum, sum_lanes, zeros
 from kestrel.kernels.quantised.format import GROUP, QUADS
-from kestrel.kernels.quantised.integers import LANES, partners, store_bytes
+from kestrel.kernels.quantised.instructions import LANES
+from kestrel.kernels.quantised.integers import store_bytes
 
 WHOLE = 1.5 * 2**23  # adding it rounds to a whole number, which is then in the lowest bits
 TINY = np.float32(1e-30)
 # Where a group's largest weight is tried, counted from the last code. Beyond it, that weight is
 # clipped, and the others get a finer step.
 TRIES = (0.0, 0.25, -0.25, 0.5, -0.5, 0.8, -0.8, 1.1)
-INPUT_WORDS, OFFSET, STEP = 10, 8, 9  # a group of inputs: 8 words of codes, and then these two
 
 
 @helper
@@ -92,20 +92,3 @@ def lay_out(codes: ndarray, roots: ndarray, scales: ndarray, bits: int, panels: 
                 words[panel, at + q // 2 * LANES] |= (quad & 0x0F0F0F0F) << q % 2 * 4
                 top = (quad >> 4 & 0x0F0F0F0F) << q * more % 8
                 words[panel, at + (4 + q * more // 8) * LANES * (more > 0)] |= top
-
-
-@helper
-def round_row(x: ndarray, row: int, bits: int, rounded: ndarray, offsets: ndarray) -> None:
-    """A row's inputs get 8 bits, and a step for each group. No other row has a say in them.
-
-    The step is set by the largest pair, not the largest input, which lets AVX2 add pairs safely.
-    `rounded` is [groups, rows, INPUT_WORDS], and `offsets` is the same memory as int32.
-    """
-    inputs = x.shape[1]
-    for group in range(cdiv(inputs, GROUP)):
-        values = load_part(x, row * inputs + group * GROUP, GROUP, inputs - group * GROUP)
-        sizes = maximum(values, 0 - values)
-        rounded[group, row, STEP] = step = largest(sizes + partners(sizes)) / np.float32(127)
-        codes = values * (np.float32(1) / step) + WHOLE
-        store_bytes(rounded, (group * len(x) + row) * INPUT_WORDS, codes)
-        offsets[group, row, OFFSET] = -int(sum_lanes(codes - WHOLE)) << bits - 1
