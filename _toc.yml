@@ -85,6 +85,7 @@ parts:
       - file: docs/architecture
       - file: docs/limits
       - file: docs/performance
+      - file: docs/processors
       - file: docs/quantisation
       - file: docs/speculation
       - file: docs/server
