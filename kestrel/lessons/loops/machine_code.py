@@ -58,7 +58,7 @@ class Loop:
         """At most `most` instructions: a longer loop loses its middle."""
         lines = list(self.instructions)
         if (hidden := len(lines) - most) > 0:
-            lines[most - 3 : -3] = [f"... and {hidden} more ..."]
+            lines[most // 2 : most // 2 + hidden] = [f"... and {hidden} more ..."]
         return "\n".join(lines)
 
 
