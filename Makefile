@@ -47,7 +47,7 @@ test: $(READY) ## Unit tests, then every notebook under nbval. DAY=24 runs one d
 		$(if $(ONLY),--only $(ONLY)) $(if $(KEEP),--keep)
 
 ENGINE = cpu_kernels disk engine_parts eviction graphs lifetime limits model prefix_cache sampler \
-	scheduler speculation steering text tokenizer upkeep watchdog
+	scheduler speculation speculation_policy steering text tokenizer upkeep watchdog
 CHECKS = earlier_answers exercises kit needs page_checker
 test-quick: $(READY) ## Test the engine and the exercises' checks on every core, with no download
 	@$(RUN) -m pytest -q -n auto -m "not slow and not download" \

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.record import parser, record, shown
-from benchmarks.speculation_prompts import CHAT, EDIT, QUOTE
+from benchmarks.speculation_prompts import CHANGE, CHAT, EDIT, QUOTE
 from kestrel import LLM, SamplingParams
 from kestrel.base.machine import this_machine
 from kestrel.kernels.cpu.kernel_set import usable_cpus
@@ -27,6 +27,7 @@ WILD = SamplingParams(max_tokens=96, temperature=3, seed=0, ignore_eos=True, log
 CROWD = [f"{n}. {CHAT[n % len(CHAT)]}" for n in range(16)]
 ROWS = {  # the batches that are run, and how
     "edit": ([[text] for text in EDIT], GREEDY),
+    "change": ([[text] for text in CHANGE], GREEDY),
     "quote": ([[text] for text in QUOTE], GREEDY),
     "chat": ([[text] for text in CHAT], GREEDY),
     "failing": ([[text] for text in CHAT[:2]], WILD),

@@ -36,10 +36,12 @@ from kestrel.model.tokenizer import Tokenizer
 from kestrel.options import Options
 from kestrel.parallel.shard import Shard
 from kestrel.parts import Parts
+from kestrel.speculation.chooser import Chooser
 from kestrel.speculation.costs import measure_costs
 from kestrel.speculation.draft import DraftModel, require_same_tokens
 from kestrel.speculation.guessing import GuessingRunner
-from kestrel.speculation.lookup import Proposer, from_tokens, look_up
+from kestrel.speculation.lookup import Lookup
+from kestrel.speculation.proposer import Proposer
 from kestrel.speculation.record import MOST_GUESSES
 from kestrel.tiers import connect, new_cache
 
@@ -73,10 +75,8 @@ def assemble(options: Options, parts: Parts) -> Engine:
         raise ValueError(f"max_model_len is {max_len}, but this model's limit is {config.max_len}.")
     max_tokens = options.max_num_batched_tokens
     max_seqs = min(options.max_num_seqs, max_tokens)
-    proposer = parts.proposer or _new_proposer(
-        options, kernels, threads, max_len, config.vocab_size
-    )
-    max_rows = min(max_seqs + MOST_GUESSES, max_tokens) if proposer else max_seqs  # of logits
+    proposers = _proposers(options, parts, kernels, threads, max_len, config.vocab_size)
+    max_rows = min(max_seqs + MOST_GUESSES, max_tokens) if proposers else max_seqs  # of logits
 
     with ThreadPoolExecutor(1) as background:
         digest = checkpoint.start_digest(background) if options.stores_blocks else None
@@ -106,23 +106,25 @@ def assemble(options: Options, parts: Parts) -> Engine:
     intake = Intake(tokenizer, TextStream, config.vocab_size, max_len, pool_tokens, grammars)
     sampler = Steered(parts.sampler or device_sampler(kernels), kernels.upload)
     speculation: Any = nullcontext
-    if proposer:
-        costs = measure_costs(runner, getattr(proposer, "seconds", 0))
-        speculation = parts.speculation(GuessingRunner(runner, scheduler, proposer, costs, max_len))
+    if proposers:
+        chooser = Chooser(proposers, measure_costs(runner), max_len, config.vocab_size)
+        speculation = parts.speculation(GuessingRunner(runner, scheduler, chooser))
         runner = speculation.runner
     return parts.engine(intake, scheduler, runner, sampler, eos_ids, speculation, parts.custom())
 
 
-def _new_proposer(
-    options: Options, kernels: Kernels, threads: int, max_len: int, vocab_size: int
-) -> Proposer | None:
+def _proposers(
+    options: Options, parts: Parts, kernels: Kernels, threads: int, max_len: int, vocab_size: int
+) -> list[Proposer]:
     """A draft cannot change a reply, so on a CPU it always takes the quickest format."""
+    if parts.proposer:
+        return [parts.proposer]
     if not options.draft_model:
-        return from_tokens(look_up) if options.draft else None
+        return [Lookup()] if options.draft else []
     device = device_type(kernels)
     quick = engine_kernels("auto", device, "auto", threads, "int4" if device == "cpu" else None)
     with room_for("the draft model"):
-        return DraftModel(Checkpoint(options.draft_model), quick, max_len, vocab_size)
+        return [Lookup(), DraftModel(Checkpoint(options.draft_model), quick, max_len, vocab_size)]
 
 
 def _eos_ids(folder: Path, tokenizer: Tokenizer | None) -> frozenset[int]:

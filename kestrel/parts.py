@@ -16,7 +16,7 @@ from kestrel.engine.runner import Runner
 from kestrel.engine.scheduler import Scheduler
 from kestrel.model.checkpoint import Checkpoint
 from kestrel.model.llama import Llama
-from kestrel.speculation.lookup import Proposer
+from kestrel.speculation.proposer import Proposer
 from kestrel.speculation.step import Speculating
 
 

@@ -106,8 +106,9 @@ def assert_all_returned(llm):
 
 def guessing_with(llm, proposer=None):
     """Take the clock out of a drafting engine's choices: it guesses whenever it can."""
-    runner = llm.engine.runner
-    runner.costs, runner.proposer = free_guesses(), proposer or runner.proposer
+    runner, old = llm.engine.runner, llm.engine.runner.chooser
+    proposers = [proposer] if proposer else old.proposers
+    runner.chooser = free_guesses(proposers, old.max_len, old.vocab_size)
     return llm
 
 

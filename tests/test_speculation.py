@@ -5,7 +5,6 @@ import logging
 import shutil
 from dataclasses import replace
 from random import Random
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -27,13 +26,11 @@ from kestrel.engine.graphs import GraphRunner
 from kestrel.engine.span import joined
 from kestrel.kernels.interface import Span, make_batch
 from kestrel.serve import Server
-from kestrel.speculation import draft, guessing
-from kestrel.speculation.costs import Costs
 from kestrel.speculation.lookup import look_up
+from kestrel.speculation.proposer import Guess
 
 SAMPLED = SamplingParams(max_tokens=30, seed=3, logprobs=True, ignore_eos=True)
 SCHEMA = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
-LAPTOP = [70, 10, 10, 70]  # 4 rows take 90, and 8 take 160
 
 
 def knowing(results, prompts, wrong_every=4):
@@ -134,7 +131,9 @@ def test_streams_and_the_server(make, talker):
         assert metrics[f"{name}_total"] == llm.stats()[name] > 0
 
 
-@pytest.mark.parametrize("guesses", [[VOCAB], [-1], [1.5], None, "ab"], ids=repr)
+@pytest.mark.parametrize(
+    "guesses", [[VOCAB], [-1], [1.5], None, "ab", [5, Guess(5, 2.0)]], ids=repr
+)
 def test_a_broken_proposer_costs_one_warning(make, alone, caplog, guesses):
     llm = guessing_with(make(parts=Parts(proposer=lambda *_: guesses)))
     with caplog.at_level(logging.WARNING):
@@ -155,24 +154,25 @@ def test_a_pass_that_fails_gives_back_the_guesses_blocks(make, monkeypatch):
     assert (len(request.block_table), llm.stats()["used_blocks"]) == (3, 3)
 
 
-def test_a_draft_model_that_is_the_model_itself_is_nearly_always_right(
-    make, alone, tiny, monkeypatch
-):
-    monkeypatch.setattr(draft, "DOUBT", 0)  # random weights are sure of nothing
-    llm = guessing_with(make(draft=tiny, quantization="int4"))
+def only_its_draft(llm):
+    return guessing_with(llm, llm.engine.runner.chooser.proposers[-1])
+
+
+def test_a_draft_model_that_is_the_model_itself_is_nearly_always_right(make, alone, tiny):
+    llm = only_its_draft(make(draft=tiny, quantization="int4"))
     prompts = [prompt(n, n) for n in (5, 300, 6, 7, 8, 9)]  # more than it keeps KV for
     assert llm.generate(prompts, greedy(24)) == make(quantization="int4").generate(
         prompts, greedy(24)
     )
     assert llm.stats()["accepted_tokens"] == llm.stats()["proposed_tokens"] > 60
-    sampled = guessing_with(make(draft=tiny))
+    sampled = only_its_draft(make(draft=tiny))
     assert bits(sampled.generate([prompt(9)], SAMPLED)[0]) == alone(prompt(9), SAMPLED)
     assert sampled.stats()["proposed_tokens"] > sampled.stats()["accepted_tokens"]
 
 
 def test_the_draft_reads_a_conversation_once_and_keeps_tenants_apart(make, tiny, monkeypatch):
-    llm, read = guessing_with(make(draft=tiny)), []
-    runner = llm.engine.runner.proposer.runner
+    llm, read = only_its_draft(make(draft=tiny)), []
+    runner = llm.engine.runner.chooser.proposers[0].runner
     forward = runner.forward
     monkeypatch.setattr(runner, "forward", lambda spans: read.append(spans[0]) or forward(spans))
     starts = []
@@ -203,50 +203,6 @@ def test_the_lookup():
     assert look_up([4, 5, 6, 7, 8, 4, 5], 9) == [6, 7]
     assert look_up([*range(40), *range(20)], 15) == list(range(20, 35))
     assert look_up([1, 2, 3], 3) == look_up([1], 3) == []
-
-
-def counts(rate, requests, guess=0):
-    probs = {n: [rate**k for k in range(1, 16)] for n in range(requests)}
-    return sum(Costs(LAPTOP, guess).plan(probs, requests, 64).values())
-
-
-def test_the_number_of_guesses_follows_acceptance_load_and_the_proposers_cost():
-    assert [counts(rate, 1) for rate in (0.1, 0.35, 0.7, 0.99)] == [0, 2, 3, 14]
-    assert [counts(0.7, requests) for requests in (2, 4, 16)] == [2, 0, 0]
-    assert counts(0.7, 1, guess=60) == 0
-
-
-def test_costs_follow_the_steps_that_are_timed():
-    costs = Costs([70, 0, 0, 70])
-    for rows, seconds in [(1, 70), (2, 100), (4, 110), (8, 200)] * 200:
-        costs.learn(rows, seconds)
-    assert [round(costs.step(rows)) for rows in (1, 2, 4, 8)] == [70, 100, 110, 200]
-    costs.learn(1, 10_000)
-    assert round(costs.step(1)) == 77
-
-
-def test_guessing_stops_while_it_fails_and_starts_again_when_it_would_not(make):
-    [expected] = make().generate([prompt(9)], greedy(120))
-
-    def propose(request, count):
-        coming = expected.token_ids[(at := len(request.tokens) - 9) :][:count]
-        return coming if at >= 60 else [(token + 1) % VOCAB for token in coming]
-
-    llm = make(parts=Parts(proposer=propose))
-    llm.engine.runner.costs = Costs(LAPTOP, learning=0)
-    assert llm.generate([prompt(9)], greedy(120)) == [expected]
-    stats = llm.stats()
-    assert stats["proposed_tokens"] - stats["accepted_tokens"] < 12
-    assert stats["accepted_tokens"] > 40
-
-
-def test_a_costly_proposer_is_tried_only_as_often_as_it_has_earned(make, monkeypatch):
-    asked = []
-    monkeypatch.setattr(guessing, "time", SimpleNamespace(perf_counter=lambda: 7.1 * len(asked)))
-    llm = make(parts=Parts(proposer=lambda request, count: asked.append(count) or [0]))
-    llm.engine.runner.costs = Costs(LAPTOP, learning=0)
-    llm.generate([prompt(9)], greedy(200))
-    assert len(asked) - llm.stats()["proposed_tokens"] == 10  # each takes a tenth of a step
 
 
 def test_a_requests_guesses_are_one_sequence_to_attention():

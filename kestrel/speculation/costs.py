@@ -4,21 +4,25 @@ The answer depends on timings. That is safe, because no number of guesses can ch
 """
 
 import math
+import operator
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from kestrel.kernels.interface import Span, to_numpy
+from kestrel.speculation.record import MOST_GUESSES
 
 if TYPE_CHECKING:
     from kestrel.engine.runner import Runner
 
 ROWS = 1, 2, 4, 8  # a step's time is taken to be a straight line from each of these to the next
 LEAST_GAIN = 1.03  # a plan that promises less is within the error of these estimates
+BEND = 0.25  # how fast the curve's shape is learned, beside its scale
 Key = TypeVar("Key")
 
 
@@ -27,21 +31,27 @@ class Costs:
     """All times are in seconds."""
 
     rises: Sequence[float]  # a step of one row, and then what each later size in ROWS adds
-    guess: float = 0  # the proposer's time for one guess
     learning: float = 0.2  # the share of each error that is corrected
 
     def step(self, rows: int) -> float:
-        return sum(rise * share for rise, share in zip(self.rises, _shares(rows), strict=True))
+        return sum(map(operator.mul, self.rises, _shares(rows)))
 
     def learn(self, rows: int, seconds: float) -> None:
-        """Contexts grow, and other programs come and go. One very slow step changes little."""
+        """One very slow step changes little.
+
+        Other programs come and go, and slow steps of every size, so an error scales the whole
+        curve. Contexts grow, so it also bends the part of the curve that this step climbed.
+        """
         shares, expected = _shares(rows), self.step(rows)
-        change = self.learning * min(seconds - expected, expected / 2) / sum(s * s for s in shares)
-        least = expected / 1000
-        self.rises = [max(r + change * s, least) for r, s in zip(self.rises, shares, strict=True)]
+        error = self.learning * min(seconds - expected, expected / 2)
+        scale, bend = 1 + error / expected, BEND * error / sum(s * s for s in shares)
+        self.rises = [
+            max(rise * scale + bend * share, expected / 1000)
+            for rise, share in zip(self.rises, shares, strict=True)
+        ]
 
     def plan(self, probs: Mapping[Key, list[float]], rows: int, room: int) -> dict[Key, int]:
-        """The requests that should guess, and how often, to give most tokens a second.
+        """How many of each request's guesses to check, to give most tokens a second.
 
         `probs` has each one's falling probabilities that a first, a second, ... guess is kept.
         The step has `rows` without any guess, and room for `room` more.
@@ -51,11 +61,22 @@ class Costs:
         tokens, best, taken = float(rows), LEAST_GAIN * rows / self.step(rows), 0
         for guesses, (prob, _) in enumerate(offers, 1):
             tokens += prob
-            if (speed := tokens / (self.step(rows + guesses) + guesses * self.guess)) > best:
+            if (speed := tokens / self.step(rows + guesses)) > best:
                 best, taken = speed, guesses
         return Counter(key for _, key in offers[:taken])
 
+    def best_run(self, rate: float, rows: int, guess_seconds: float) -> tuple[int, float]:
+        """The best number of guesses at this acceptance rate, and the time saved for each token."""
+        plain, tokens, best, most = self.step(rows), 1.0, 0, 0.0
+        for guesses in range(1, MOST_GUESSES + 1):
+            tokens += rate**guesses
+            extra = self.step(rows + guesses) - plain + guesses * guess_seconds
+            if (saved := ((tokens - 1) * plain / rows - extra) / tokens) > most:
+                best, most = guesses, saved
+        return best, most
 
+
+@cache
 def _shares(rows: int) -> tuple[float, ...]:
     """How much of each rise a step climbs. The last one goes on for ever."""
     return 1, min(rows - 1, 1), min(max(rows - 2, 0) / 2, 1), max(rows - 4, 0) / 4
@@ -73,7 +94,7 @@ def step_seconds(runner: "Runner", sizes: Sequence[int]) -> list[float]:
     return best
 
 
-def measure_costs(runner: "Runner", guess_seconds: float) -> Costs:
+def measure_costs(runner: "Runner") -> Costs:
     """Whatever the clock says, a wider step is taken to cost at least as much as a narrower."""
     seconds = np.maximum.accumulate(step_seconds(runner, ROWS))
-    return Costs(np.diff(seconds, prepend=0).tolist(), guess_seconds)
+    return Costs(np.diff(seconds, prepend=0).tolist())

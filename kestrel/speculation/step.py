@@ -22,20 +22,18 @@ class Speculating:
     @contextmanager
     def __call__(self, engine: Engine) -> Iterator[None]:
         """Goes round the plain step."""
-        runner, counts = self.runner, self.scheduler.counts
+        runner, counts, kept = self.runner, self.scheduler.counts, 0
         try:
             yield
             for request, guesses in runner.guesses.items():
                 right = type(self).accept(engine, request, guesses, runner.logits[request])
-                runner.records[request].note(right, len(guesses))
                 counts.update(proposed_tokens=len(guesses), computed_tokens=len(guesses))
                 counts.update(accepted_tokens=right)
-            for request, guesses in runner.trials.items():
-                runner.records[request].note(guesses == request.tokens[-1:], len(guesses))
+                kept += right
         finally:
             for request in runner.guesses:
                 self.roll_back(request)
-            runner.end_step()
+            runner.end_step(kept)
 
     @staticmethod
     def accept(engine: Engine, request: Request, guesses: Sequence[int], logits: Array) -> int:

@@ -5,7 +5,8 @@ from typing import Any
 
 from kestrel.course.checking.exercise import Exercise, Wrong, attempt, brief, call_text, number
 from kestrel.course.labs.reciting import END, reciting
-from kestrel.speculation.lookup import from_tokens, look_up
+from kestrel.speculation.lookup import look_up
+from kestrel.speculation.proposer import from_tokens
 from kestrel.speculation.step import Speculating
 
 

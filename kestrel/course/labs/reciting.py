@@ -15,16 +15,18 @@ from kestrel.engine.pool import BlockPool
 from kestrel.engine.request import Request
 from kestrel.engine.sampler import sample
 from kestrel.engine.scheduler import Scheduler, Work
+from kestrel.speculation.chooser import Chooser
 from kestrel.speculation.costs import Costs
 from kestrel.speculation.guessing import GuessingRunner
+from kestrel.speculation.proposer import Proposer
 from kestrel.speculation.step import Speculating
 
 VOCAB, END, BLOCK = 32, 0, 4  # END is the token that ends a reply
 
 
-def free_guesses() -> Costs:
-    """Costs that never change, and by which every guess is worth a row."""
-    return Costs([1, 0, 0, 0], learning=0)
+def free_guesses(proposers: Sequence[Proposer], max_len: int, vocab_size: int) -> Chooser:
+    """A chooser that no clock affects. A step takes a day, and a guess adds nothing to it."""
+    return Chooser(proposers, Costs([86_400, 0, 0, 0], learning=0), max_len, vocab_size)
 
 
 class Reciter:
@@ -60,7 +62,7 @@ def reciting(
     pool, limits = BlockPool(8, BLOCK), SimpleNamespace(max_len=32, pool_tokens=32)
     scheduler = Scheduler(pool, PrefixCache(pool, LRU()), 1, 64)
     plain: Any = Reciter(script)
-    runner: Any = GuessingRunner(plain, scheduler, lambda *_: guesses, free_guesses(), 32)
+    runner: Any = GuessingRunner(plain, scheduler, free_guesses([lambda *_: guesses], 32, VOCAB))
     engine = Engine(limits, scheduler, runner, sampler, frozenset([END]), kind(runner))  # type: ignore[arg-type]
     engine.submit(request := Request(list(script[:prompt]), SamplingParams(seed=0)))
     engine.step()
