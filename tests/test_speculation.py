@@ -155,7 +155,9 @@ def test_a_pass_that_fails_gives_back_the_guesses_blocks(make, monkeypatch):
 
 
 def only_its_draft(llm):
-    return guessing_with(llm, llm.engine.runner.chooser.proposers[-1])
+    """Without the draft's confidences, because random weights are sure of nothing."""
+    draft = llm.engine.runner.chooser.proposers[-1]
+    return guessing_with(llm, lambda *asked: [guess.token for guess in draft(*asked)])
 
 
 def test_a_draft_model_that_is_the_model_itself_is_nearly_always_right(make, alone, tiny):
@@ -171,8 +173,9 @@ def test_a_draft_model_that_is_the_model_itself_is_nearly_always_right(make, alo
 
 
 def test_the_draft_reads_a_conversation_once_and_keeps_tenants_apart(make, tiny, monkeypatch):
-    llm, read = only_its_draft(make(draft=tiny)), []
-    runner = llm.engine.runner.chooser.proposers[0].runner
+    llm, read = make(draft=tiny), []
+    runner = llm.engine.runner.chooser.proposers[-1].runner
+    only_its_draft(llm)
     forward = runner.forward
     monkeypatch.setattr(runner, "forward", lambda spans: read.append(spans[0]) or forward(spans))
     starts = []

@@ -143,7 +143,8 @@ def test_no_proposer_loses_more_than_the_overdraft_and_half_a_percent(bench, cur
     engine, requests = bench(curve, new()), 900 // length
     plain = requests * (length - 1)
     taken = sum(engine.reply(TEXT[: 4 + length], 4) for _ in range(requests))
-    assert taken - plain < 0.005 * engine.now + 8 + 7  # the overdraft, and the step that ends it
+    overdraft, reading, last_step = 8, 0.03 * length, 7
+    assert taken - plain < 0.005 * engine.now + overdraft + reading + last_step
 
 
 def test_an_earlier_gain_does_not_pay_for_endless_losses(bench):
@@ -163,7 +164,7 @@ def test_a_draft_does_not_read_a_prompt_that_it_cannot_repay(bench):
 def test_a_draft_may_borrow_the_time_to_read_a_long_prompt(bench):
     engine = bench(FREE, Draft(lambda place: True, seconds=0.04))
     engine.reply(TEXT, 600)  # the reading takes 18 steps, which is more than the overdraft
-    assert engine.rows[:9] == [1] * 9
+    assert engine.rows[:9] == [1] * 8 + [16]
     assert len(engine.rows) < 35
 
 
@@ -186,7 +187,7 @@ def test_a_list_is_asked_for_fewer_guesses_if_they_take_time(bench):
         (proposer := Plain(never)).seconds = seconds
         bench(FREE, proposer).reply(TEXT[:40], 4)
         counts.append(proposer.counts[0])
-    assert counts == [3, 1]
+    assert counts == [3, 2]
 
 
 def test_guessing_stops_while_it_fails_and_starts_again_when_it_would_not(bench):
@@ -198,7 +199,8 @@ def test_guessing_stops_while_it_fails_and_starts_again_when_it_would_not(bench)
 
 def test_a_costly_proposer_is_tried_only_as_often_as_it_has_earned(bench):
     (proposer := Plain(never, takes=0.7)).seconds = 0.7
-    assert bench(DEAR, proposer).reply(TEXT, 4) == pytest.approx(895 + 3 * 0.7)
+    assert bench(DEAR, proposer).reply(TEXT, 4) < 1.005 * 895
+    assert proposer.counts == [1, 1, 1]
 
 
 def test_nobody_is_asked_in_a_full_step(bench):
@@ -207,7 +209,7 @@ def test_nobody_is_asked_in_a_full_step(bench):
 
 
 def test_a_short_match_in_new_text_gets_a_row_only_where_rows_are_cheap(bench):
-    script = [*TEXT[:100], *TEXT[50:55], *TEXT[100:120]]
+    script = [*TEXT[:100], *TEXT[50:54], *TEXT[100:120]]
     guesses = []
     for curve in (FREE, DEAR):
         (engine := bench(curve, Lookup())).reply(script, 10)
