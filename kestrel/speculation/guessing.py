@@ -62,7 +62,7 @@ class GuessingRunner:
         model, self.rows = self.plain.model, sum(count for _, count in work)
         room = min(model.max_tokens - self.rows, model.max_seqs - len(work))
         decoding = [r for r, _ in work if r.pending == 1 and len(r.tokens) > r.prompt_tokens]
-        ahead = {}
+        ahead: dict[Request, list[Request]] = {}
         for request, guesses in self.chooser.choose(decoding, self.rows, room).items():
             if copies := list(takewhile(self.scheduler.grow, _ahead(request, guesses))):
                 ahead[request], self.guesses[request] = copies, guesses[: len(copies)]
