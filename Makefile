@@ -70,7 +70,7 @@ test-mutants: $(READY) ## Try every mutant of every answer on its check. DAYS="2
 test-lowest: $(READY) ## Run on the lowest versions of the light dependencies that are admitted
 	$(RUN) -m tools.lowest
 
-test-clients: $(CLIENTS)/.installed ## Use the server from lm-eval, LangChain, AutoGen and vLLM's router
+test-clients: $(CLIENTS)/.installed ## Use the server from lm-eval, agent frameworks and vLLM's router
 	$(CLIENTS)/bin/python -m pytest tests/clients
 
 # It sees .venv's packages, so that PyTorch is not installed twice, and it changes none of them.

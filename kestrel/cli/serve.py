@@ -1,4 +1,4 @@
-"""`kestrel serve`: the engine behind OpenAI's HTTP protocol."""
+"""`kestrel serve`: the engine behind OpenAI's and Anthropic's HTTP protocols."""
 
 import logging
 from pathlib import Path
@@ -49,7 +49,7 @@ def serve(
     quiet: Annotated[bool, Option("--quiet", help="Log no line for each request.")] = False,
     mine: Mine = False,
 ) -> None:
-    """Serve a model to OpenAI's clients. Ctrl-C or SIGTERM saves the disk cache and stops."""
+    """Serve a model over HTTP. Ctrl-C or SIGTERM saves the disk cache and stops."""
     from kestrel.base.sizes import to_bytes
     from kestrel.serve import Server
 

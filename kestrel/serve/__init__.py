@@ -1,4 +1,4 @@
-"""An HTTP server that speaks OpenAI's protocol. docs/server.md is its manual."""
+"""An HTTP server that speaks OpenAI's and Anthropic's protocols. docs/server.md is its manual."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -14,11 +14,11 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
-from starlette.responses import JSONResponse
 
 from kestrel.cache.tenants import key_salt
 from kestrel.serve.errors import ApiError
 from kestrel.serve.records import Asgi
+from kestrel.serve.refusals import refusal
 
 ANY = "*"
 USUAL_PORTS = {"http": 80, "https": 443}
@@ -39,14 +39,19 @@ class Keys:
         return key
 
     def require(self, headers: Headers) -> str:
-        """The key that a request has sent."""
-        scheme, _, key = headers.get("authorization", "").partition(" ")
-        key = key.strip()
-        matches = [secrets.compare_digest(key.encode(), each.encode()) for each in self._known]
-        if self._known and not (scheme.lower() == "bearer" and any(matches)):
-            message = "Send this server's API key, in the header Authorization: Bearer KEY."
-            raise ApiError(401, message, code="invalid_api_key")
-        return key
+        """The key that a request has sent. It is empty if the server has none."""
+        scheme, _, bearer = headers.get("authorization", "").partition(" ")
+        sent = bearer.strip() if scheme.lower() == "bearer" else "", headers.get("x-api-key", "")
+        matches = [
+            known
+            for key in sent
+            for known in self._known
+            if secrets.compare_digest(key.encode(), known.encode())
+        ]
+        if self._known and not matches:
+            where = "in the header Authorization: Bearer KEY, or X-Api-Key: KEY"
+            raise ApiError(401, f"Send this server's API key, {where}.", code="invalid_api_key")
+        return matches[0] if matches else ""
 
     def salt(self, headers: Headers, cache_salt: str | None) -> str | None:
         """What a request runs under. None is for a client with no tenant of its own."""
@@ -75,14 +80,14 @@ class Names:
         machine = socket.gethostname().lower()
         own = {machine, f"{machine.partition('.')[0]}.local"} if is_public else set()
         every = {"allow_methods": [ANY], "allow_headers": [ANY]}
-        shown = ["X-Request-Id", "Retry-After"]
+        shown = ["X-Request-Id", "Request-Id", "Retry-After"]
         shared = CORSMiddleware(app, self.origins, expose_headers=shown, **every)  # type: ignore[arg-type]
 
         async def serve(scope: dict[str, Any], receive: Any, send: Any) -> None:
             try:
                 self._require_known(Headers(scope=scope), (self.hosts | own) - {""}, is_public)
             except ApiError as error:
-                await JSONResponse(error.body(), error.status)(scope, receive, send)
+                await refusal(scope["path"], error)(scope, receive, send)
             else:
                 await shared(scope, receive, send)
 

@@ -1,4 +1,4 @@
-"""The server's routes in OpenAI's protocol (day 30)."""
+"""The server's routes (day 30)."""
 
 import asyncio
 import math
@@ -20,7 +20,13 @@ from kestrel.serve.loop import CLOSING, EngineLoop
 from kestrel.serve.protocol import ChatCompletionRequest, CompletionRequest, GenerationRequest
 from kestrel.serve.reading import RequestReader
 from kestrel.serve.records import VISIT
+from kestrel.serve.refusals import no_such_route, refusal
 from kestrel.serve.replies import ChatReply, Decoder, TextReply
+from kestrel.serve.translations.messages_reply import MessagesReply
+from kestrel.serve.translations.messages_request import MessagesRequest
+from kestrel.serve.translations.request import Translated
+from kestrel.serve.translations.responses_reply import ResponsesReply
+from kestrel.serve.translations.responses_request import ResponsesRequest
 from kestrel.serve.workers import LIGHT_BYTES, LIGHT_SCORES, LongResponse
 
 
@@ -45,6 +51,8 @@ class Api:
         guarded = APIRouter(dependencies=[Depends(self.reader.require_key)])
         guarded.post("/v1/chat/completions")(self.chat)
         guarded.post("/v1/completions")(self.complete)
+        guarded.post("/v1/responses")(self.responses)
+        guarded.post("/v1/messages")(self.messages)
         guarded.get("/v1/models")(self.models)
         guarded.get("/v1/models/{name:path}")(self.model)
         guarded.get("/metrics")(self.metrics)
@@ -64,6 +72,20 @@ class Api:
     async def complete(self, http: Request) -> Response:
         body = await self.reader.read(http, CompletionRequest)
         return await self.answer(http, self.as_tenant(http, body), TextReply)
+
+    async def responses(self, http: Request) -> Response:
+        return await self.translate(http, ResponsesRequest, ResponsesReply)
+
+    async def messages(self, http: Request) -> Response:
+        return await self.translate(http, MessagesRequest, MessagesReply)
+
+    async def translate(
+        self, http: Request, kind: type[Translated], shape: type[TextReply]
+    ) -> Response:
+        """Answer a request of another protocol as the chat that it stands for."""
+        body = await self.reader.read(http, kind)
+        with kind.in_own_names():
+            return await self.answer(http, self.as_tenant(http, body.chat), shape)
 
     async def models(self) -> Response:
         return JSONResponse({"object": "list", "data": [self.card()]})
@@ -133,17 +155,19 @@ class Api:
         return card | {"max_model_len": self.loop.engine.max_len}
 
     async def refuse(self, http: Request, error: Exception) -> Response:
-        headers: dict[str, str] = {}
+        headers, path = dict[str, str](), http.scope["path"]
         if isinstance(error, ClientDisconnect):  # nobody will read this
             return Response(status_code=400)
         if isinstance(error, HTTPException):
             headers |= error.headers or {}
-            error = ApiError(error.status_code, f"{error.detail}. The API is under /v1.")
+            other = ApiError(error.status_code, f"{error.detail}: {http.method} {path[:200]!r}.")
+            error = no_such_route(path) if error.status_code == 404 else other
         if not isinstance(error, ApiError):
             error = ApiError(500, f"The server failed with {type(error).__name__}.")
+        response = refusal(path, error, headers)
         if not getattr(http.state, "hung_up", False):
-            self.loop.metrics.errors.labels(error.status).inc()
-        return JSONResponse(error.body(), error.status, headers | error.headers())
+            self.loop.metrics.errors.labels(response.status_code).inc()
+        return response
 
 
 async def cancel_on_hanging_up(http: Request, job: Job) -> None:

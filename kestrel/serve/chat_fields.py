@@ -10,6 +10,7 @@ from kestrel.serve.fields import Fields, Items
 
 TEXT_PARTS = "text", "input_text", "output_text", "refusal"
 THINKING_PARTS = "thinking", "reasoning"
+ToolName = Annotated[str, Field(pattern=r"^[\w.:/-]{1,128}$")]
 
 
 class Part(Fields):
@@ -97,7 +98,7 @@ def _joined(parts: list[Part], kinds: tuple[str, ...]) -> str:
 
 
 class Function(Fields):
-    name: Annotated[str, Field(pattern=r"^[\w.:/-]{1,128}$")]
+    name: ToolName
     description: str | None = None
     parameters: dict[str, Any] | None = None
     strict: bool | None = None

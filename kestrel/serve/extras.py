@@ -1,4 +1,4 @@
-"""vLLM's routes beside OpenAI's: tokenising, what its router asks, and clearing (day 30)."""
+"""The routes that write no reply: tokenising, what vLLM's router asks, and clearing (day 30)."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -20,6 +20,7 @@ from kestrel.serve.protocol import (
     Salt,
 )
 from kestrel.serve.reading import RequestReader
+from kestrel.serve.translations.messages_request import CountRequest
 from kestrel.serve.workers import LIGHT_BYTES, LongResponse
 
 
@@ -52,6 +53,7 @@ class Extras:
         routes: dict[str, Callable[[Request], Awaitable[Response]]] = {
             "/tokenize": self.tokenize,
             "/detokenize": self.detokenize,
+            "/v1/messages/count_tokens": self.count,
             "/v1/chat/completions/render": self.render_chat,
             "/v1/completions/render": self.render_text,
             "/reset_prefix_cache": self.reset,
@@ -74,6 +76,12 @@ class Extras:
         body = await self.reader.read(http, DetokenizeRequest)
         self.reader.require_model(body.model)
         return await self._respond(body, partial(self._detokenized, body))
+
+    async def count(self, http: Request) -> Response:
+        """As for `tokenize`, the context is no limit."""
+        body = await self.reader.read(http, CountRequest)
+        self.reader.require_model(body.chat.model)
+        return await self._respond(body, lambda: {"input_tokens": len(self._encoded(body.chat))})
 
     async def render_chat(self, http: Request) -> Response:
         """The token ids that the same body would be run on. A router chooses by them."""
@@ -110,17 +118,19 @@ class Extras:
         about = {"model": self.reader.name, "cache_salt": body.cache_salt}
         return [about | {"token_ids": ids} for _, ids in self.loop.admission.prompt_tokens(body)]
 
+    def _encoded(self, body: ChatCompletionRequest) -> list[int]:
+        with ApiError.blaming("messages"):
+            return self.loop.llm.tokenizer.encode_chat(**vars(self.loop.admission.chat(body)))
+
     def _tokenized(self, body: TokenizeRequest) -> dict[str, Any]:
         loop, tokenizer = self.loop, self.loop.llm.tokenizer
-        with ApiError.blaming("messages" if body.messages else "prompt"):
-            if body.prompt is not None:
+        if body.prompt is not None:
+            with ApiError.blaming("prompt"):
                 tokens = tokenizer.encode(body.prompt, body.add_special_tokens is not False)
-            else:
-                shared = TokenizeRequest.model_fields.keys() & ChatCompletionRequest.model_fields
-                chat = ChatCompletionRequest.model_construct(
-                    **{k: getattr(body, k) for k in shared}
-                )
-                tokens = tokenizer.encode_chat(**vars(loop.admission.chat(chat)))
+        else:
+            shared = TokenizeRequest.model_fields.keys() & ChatCompletionRequest.model_fields
+            chat = ChatCompletionRequest.model_construct(**{k: getattr(body, k) for k in shared})
+            tokens = self._encoded(chat)
         pieces = tokenizer.pieces(tokens) if body.return_token_strs else None
         found = {"count": len(tokens), "max_model_len": loop.engine.max_len}
         return found | {"tokens": tokens, "token_strs": pieces}

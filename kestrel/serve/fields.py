@@ -3,8 +3,8 @@
 import difflib
 import json
 import logging
-from collections.abc import Collection, Iterable, Iterator
-from typing import Annotated, Any, TypeVar
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -60,6 +60,8 @@ HARMLESS = {
     *("provider", "route", "usage", "session_id", "chat_id", "conversation_id", "user_id"),
     *("trace", "trace_id", "tags", "litellm_call_id", "litellm_trace_id", "litellm_session_id"),
     *("min_keep", "tool_stream", "reasoning_text", "reasoning_opaque", "reasoning_details"),
+    *("max_tool_calls", "storage_routing", "inference_geo", "speed", "diagnostics"),
+    *("user_profile_id", "workspace_id"),
 }
 
 
@@ -78,6 +80,15 @@ class Fields(BaseModel):
     """A JSON object. Types are exact, and fields with no declaration are judged by `vet`."""
 
     model_config = ConfigDict(strict=True, extra="allow")
+    remedies: ClassVar[Mapping[str, str]] = {}  # what to do in place of a field that is refused
+
+    def declared(self, names: Collection[str] | None = None) -> dict[str, Any]:
+        """The declared fields that were given, or those of them that are named, as plain data."""
+        return {
+            about.alias or name: _plain(value)
+            for name, about in type(self).model_fields.items()
+            if (names is None or name in names) and (value := getattr(self, name)) is not None
+        }
 
     def vet(self, path: str = "", ignore: Collection[str] = ()) -> list[str]:
         """Raise for a field that could change the answer, at any depth. Return the ignored ones."""
@@ -111,7 +122,9 @@ class Fields(BaseModel):
         if name in HARMLESS or value in NEUTRAL.get(name, []):
             return
         declared = [about.alias or known for known, about in type(self).model_fields.items()]
-        if name in NEUTRAL:
+        if name in self.remedies:
+            remedy = self.remedies[name]
+        elif name in NEUTRAL:
             remedy = f"Leave it out, or send {json.dumps(NEUTRAL[name][0])}."
         elif meant := difflib.get_close_matches(name[:64].lower(), declared, 1, 0.8):
             remedy = f"Did you mean {meant[0]!r}?"
@@ -122,6 +135,12 @@ class Fields(BaseModel):
         param = path + name[:64]
         message = f"Kestrel does not implement {param!r}. {remedy}"
         raise ApiError(400, message, param=param, code="unsupported_parameter")
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, list) and value and isinstance(value[0], Fields):
+        return [item.declared() for item in value]
+    return value.declared() if isinstance(value, Fields) else value
 
 
 def log_once(names: Iterable[str], logged: set[str]) -> None:

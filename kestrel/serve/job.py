@@ -20,6 +20,15 @@ class Call(NamedTuple):
     arguments: str  # JSON
 
 
+class Counts(NamedTuple):
+    """A choice's tokens so far."""
+
+    prompt: int = 0
+    cached: int = 0  # of the prompt's
+    generated: int = 0
+    thinking: int = 0  # of those generated
+
+
 @dataclass(frozen=True)
 class Update:
     """What one choice has gained since its last update. A copy, so any thread may read it."""
@@ -33,6 +42,8 @@ class Update:
     top_logprobs: Sequence[Top | None] | None = None
     calls: Sequence[Call] = ()  # on the last one
     reasoning: str = ""  # what the model has thought meanwhile
+    cut: str = ""  # on the last one: the stop string that ended it, and what came with that
+    counts: Counts = Counts()  # noqa: RUF009 (a tuple cannot change)
 
     def pieces(self, size: int) -> Iterator["Update"]:
         """The same news, with the scores of only a few tokens in each update."""
@@ -86,8 +97,10 @@ class Job:
             self.open[index] = generated, len(text), len(reasoning)
             if request.finish_reason:
                 del self.open[index]
+            counts = Counts(request.prompt_tokens, request.cached_tokens)
             if tokens == 0 and self.opening:
-                yield Update(index, True, "", [], None, None)
+                yield Update(index, True, "", [], None, None, counts=counts)
+            thinking = getattr(request.reply, "thinking_tokens", 0)
             update = Update(
                 index=index,
                 first=tokens == 0 and not self.opening,
@@ -98,6 +111,8 @@ class Job:
                 top_logprobs=request.top_logprobs[tokens:generated] or None,
                 calls=getattr(request.reply, "calls", ()),
                 reasoning=reasoning[thought:],
+                cut=getattr(request.reply, "cut", ""),
+                counts=counts._replace(generated=generated, thinking=thinking),
             )
             yield self._after_the_prompt(update) if update.first and self.echoes else update
 

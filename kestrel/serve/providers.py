@@ -6,6 +6,7 @@ A field that has no counterpart keeps its name, so that whoever checks the reque
 import json
 import re
 from collections.abc import Callable, Iterator
+from itertools import groupby
 from typing import Any
 
 from kestrel.base.rounding import is_whole
@@ -40,12 +41,23 @@ def body_of(row: Json) -> Json:
         raise ValueError(f'its "{key}" is not a request in the usual form.') from None
 
 
-def _from_anthropic(params: Json) -> Json:
+def from_anthropic(params: Json) -> Json:
+    """The server's /v1/messages uses this too."""
     body = {key: value for key, value in params.items() if key != "anthropic_version"}
     system = [{"role": "system", "content": text}] if (text := body.pop("system", None)) else []
-    body["messages"] = system + [turn for each in body["messages"] for turn in _turns(each)]
-    if body["messages"][-1]["role"] == "assistant":
+    body["messages"] = system + [
+        turn for each in _merged(body["messages"]) for turn in _turns(each)
+    ]
+    if body["messages"] and body["messages"][-1]["role"] == "assistant":
         body["continue_final_message"] = True
+    if (body.get("thinking") or {}).get("display") == "omitted":
+        body["include_reasoning"] = False
+    output = body.pop("output_config", None) or {}
+    if output.get("format"):
+        body["response_format"] = output["format"]
+    if effort := output.get("effort"):  # unlike OpenAI's, it does not turn thinking on
+        keywords = body.get("chat_template_kwargs") or {}
+        body["chat_template_kwargs"] = {"reasoning_effort": effort} | keywords
     if "stop_sequences" in body:
         body["stop"] = body.pop("stop_sequences")
     if tools := body.get("tools"):
@@ -62,6 +74,17 @@ def _function(tool: Json) -> Json:
     return {"type": "function", "function": {names[k]: tool[k] for k in names if k in tool}}
 
 
+def _blocks(content: str | list[Json] | None) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
+
+
+def _merged(messages: list[Json]) -> Iterator[Json]:
+    """Messages in a row from one role are one turn."""
+    for _, (first, *more) in groupby(messages, lambda message: message["role"]):
+        blocks = [block for each in (first, *more) for block in _blocks(each["content"])]
+        yield first | {"content": blocks} if more else first
+
+
 def _turns(message: Json) -> Iterator[Json]:
     """Anthropic's message holds calls and their results as blocks, among its text."""
     if not isinstance(blocks := message["content"], list):
@@ -70,15 +93,14 @@ def _turns(message: Json) -> Iterator[Json]:
     calls, rest = [], []
     for block in blocks:
         if block.get("type") == "tool_result":
-            yield {
-                "role": "tool",
-                "tool_call_id": block["tool_use_id"],
-                "content": block.get("content"),
-            }
+            content = block.get("content")
+            if block.get("is_error"):  # a chat has no such flag
+                content = _blocks("Error:") + _blocks(content)
+            yield {"role": "tool", "tool_call_id": block["tool_use_id"], "content": content}
         elif block.get("type") == "tool_use":
             function = {"name": block["name"], "arguments": json.dumps(block["input"])}
             calls.append({"id": block["id"], "type": "function", "function": function})
-        else:
+        elif block.get("type") != "redacted_thinking":
             rest.append(block)
     if calls or rest:
         yield message | {"content": rest} | ({"tool_calls": calls} if calls else {})
@@ -113,7 +135,7 @@ def _in_snake_case(fields: Json) -> Json:
 
 BODIES: dict[str, Callable[[Json], Json]] = {
     "body": dict,  # OpenAI's, and Azure's, Mistral's and Together's
-    "params": _from_anthropic,
-    "modelInput": _from_anthropic,  # Bedrock's, for Anthropic's models
+    "params": from_anthropic,
+    "modelInput": from_anthropic,  # Bedrock's, for Anthropic's models
     "request": lambda body: _from_gemini(body) if "contents" in body else dict(body),
 }

@@ -18,7 +18,13 @@ from kestrel.cache.fingerprint import fingerprints, root
 from kestrel.engine.request import Request
 
 log = logging.getLogger("kestrel.requests")
-PREFIXES = {"/v1/chat/completions": "chatcmpl", "/v1/completions": "cmpl"}
+MESSAGES = "/v1/messages"  # Anthropic's routes begin so
+PREFIXES = {  # of a reply's id
+    "/v1/chat/completions": "chatcmpl-",
+    "/v1/completions": "cmpl-",
+    "/v1/responses": "resp_",
+    MESSAGES: "msg_",
+}
 ROUTINE = "/health", "/metrics", "/render"  # machines ask for these all the time
 LOG_FORMAT = 1
 Asgi = Callable[..., Awaitable[None]]
@@ -106,12 +112,13 @@ def recorded(app: Asgi, prompts: PromptLog | None) -> Asgi:
 
     async def serve(scope: dict[str, Any], receive: Any, send: Asgi) -> None:
         path, start = scope["path"], time.perf_counter()
-        VISIT.set(visit := Visit(f"{PREFIXES.get(path, 'req')}-{secrets.token_hex(12)}"))
+        VISIT.set(visit := Visit(PREFIXES.get(path, "req-") + secrets.token_hex(12)))
+        names = (b"x-request-id", b"request-id") if MESSAGES in path else (b"x-request-id",)
 
         async def send_with_id(message: dict[str, Any]) -> None:
             if message["type"] == "http.response.start":
                 visit.status = message["status"]
-                message["headers"] = [*message["headers"], (b"x-request-id", visit.id.encode())]
+                message["headers"] = [*message["headers"], *((n, visit.id.encode()) for n in names)]
             await send(message)
 
         try:

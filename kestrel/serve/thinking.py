@@ -70,6 +70,7 @@ class ThinkingText:
         self._stream = TextStream(how.decode, how.tags[1:])
         self._stage = Stage.THINKING if how.begun else Stage.UNDECIDED
         self._has_thought, self._gap = how.begun, 0
+        self._before_answer = 0  # tokens
 
     @property
     def text(self) -> str:
@@ -92,11 +93,21 @@ class ThinkingText:
         return getattr(self._answer, "calls", ())
 
     @property
+    def cut(self) -> str:
+        return getattr(self._answer, "cut", "")
+
+    @property
+    def thinking_tokens(self) -> int:
+        """With the tags."""
+        return self._before_answer if self._has_thought else 0
+
+    @property
     def allowed(self) -> Callable[[], np.ndarray | None] | None:
         """None spares a reply with no grammar the cost of being steered."""
         return self._allowed if hasattr(self._answer, "allowed") else None
 
     def add(self, token: int, last: bool) -> bool:
+        self._before_answer += self._stage in (Stage.UNDECIDED, Stage.THINKING)
         if self._stage is Stage.UNDECIDED:
             return self._decide(token, last)
         if self._stage is Stage.THINKING:

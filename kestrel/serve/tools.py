@@ -59,6 +59,10 @@ class CallingText:
         self._how, self._openings, self._held, self._words = how, openings, held, words
         self._or_json, self._is_call = or_json, True  # or may yet become one
 
+    @property
+    def cut(self) -> str:
+        return self._words.cut if self._words else ""
+
     def allowed(self) -> np.ndarray | None:
         return None if self._words else self._held.allowed()
 
