@@ -287,6 +287,11 @@ def test_schemas_sampling_and_thinking_reach_the_engine(s):
         params = request.params
         assert (params.json_schema, params.temperature, params.seed) == (NUMBERS, 0.5, 7)
         assert "lowassistant:" in s.llm.tokenizer.spell(request.tokens)
+    anything = wanted | {"schema": {}}
+    post(s, RESPONSES, text={"format": anything})
+    post(s, MESSAGES, output_config={"format": anything})
+    post(s, RESPONSES, text={"format": {"type": "json_object"}})
+    assert [each.params.json_schema for each in s.seen[-3:]] == [{}, {}, {"type": "object"}]
     post(s, MESSAGES, thinking={"type": "disabled"})
     assert s.llm.tokenizer.spell(prompt(s)).endswith("<think></think>")
 
@@ -321,6 +326,7 @@ REFUSED = [
     (RESPONSES, {"max_output_token": 3}, "max_output_token", "'max_output_tokens'"),
     (RESPONSES, {"n": 2}, "n", "Leave it out"),
     (MESSAGES, {"max_tokens": None}, "max_tokens", "integer"),
+    (MESSAGES, {"temperature": "hot"}, "temperature", "number"),
     (MESSAGES, {"thread": {"type": "create"}}, "thread", "whole history"),
     (MESSAGES, {"messages": user({"type": "image"})}, "messages.0.content.0", "'image'"),
     (COUNT, {"messages": user({"type": "document"})}, "messages.0.content.0", "'document'"),
@@ -344,12 +350,17 @@ def test_a_refusal_names_the_field_that_was_sent(s, path, fields, param, remedy)
     assert not s.seen
 
 
+def test_only_a_thread_is_refused_in_the_form_that_anthropics_tool_runner_recovers_from(s):
+    error = post(s, MESSAGES, status=400, thread={"type": "create"})["error"]
+    assert error["details"] == {"error_code": "thread_unsupported_request"}
+    assert "details" not in post(s, MESSAGES, status=400, container="c")["error"]
+
+
 def test_every_option_in_openais_reference_has_been_considered():
     theirs = response_create_params.ResponseCreateParamsBase.__annotations__.keys()
     ours = {*ResponsesRequest.model_fields, *ResponsesRequest.remedies, *NEUTRAL, *HARMLESS}
-    assert theirs - ours <= {"access_programs", "background_options", "context_management"} | {
-        *("image", "moderation")
-    }
+    refused = {"access_programs", "background_options", "context_management", "image", "moderation"}
+    assert theirs - ours <= refused
 
 
 def test_counting_has_no_limit_but_the_bodys(s):
@@ -394,9 +405,9 @@ def test_a_key_in_either_header_is_one_tenant(s, path):
 def test_a_full_queue_and_a_client_that_leaves(s, path):
     s.says("a " * 150)
     s.director.pause, before = 0.05, s.metrics().get("finished_total abort", 0)
-    with closing(s.open("POST", path, USUAL[path] | {"stream": True})) as connection:
-        with closing(connection.getresponse()):
-            assert post(s, path, status=429)["error"]["type"] == "rate_limit_error"
+    connection = s.open("POST", path, USUAL[path] | {"stream": True})
+    with closing(connection), closing(connection.getresponse()):
+        assert post(s, path, status=429)["error"]["type"] == "rate_limit_error"
     until(lambda: s.metrics().get("finished_total abort") == before + 1)
 
 

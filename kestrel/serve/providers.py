@@ -52,12 +52,17 @@ def from_anthropic(params: Json) -> Json:
         body["continue_final_message"] = True
     if (body.get("thinking") or {}).get("display") == "omitted":
         body["include_reasoning"] = False
-    output = body.pop("output_config", None) or {}
-    if output.get("format"):
-        body["response_format"] = output["format"]
-    if effort := output.get("effort"):  # unlike OpenAI's, it does not turn thinking on
+    output = {**(body.pop("output_config", None) or {})}
+    if wanted := output.pop("format", None):
+        body["response_format"] = {
+            "type": wanted["type"],
+            "json_schema": {"schema": wanted["schema"]},
+        }
+    if effort := output.pop("effort", None):  # unlike OpenAI's, it does not turn thinking on
         keywords = body.get("chat_template_kwargs") or {}
         body["chat_template_kwargs"] = {"reasoning_effort": effort} | keywords
+    if output:
+        body["output_config"] = output
     if "stop_sequences" in body:
         body["stop"] = body.pop("stop_sequences")
     if tools := body.get("tools"):

@@ -14,7 +14,13 @@ import pydantic
 import pydantic_ai
 import pytest
 from agent_model import agent_site, call
-from anthropic.types import ErrorResponse, Message, RawMessageStreamEvent, message_create_params
+from anthropic.types import (
+    ErrorResponse,
+    Message,
+    RawMessageStreamEvent,
+    ThreadUnsupportedRequestErrorDetails,
+    message_create_params,
+)
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.openai import OpenAIResponsesModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
@@ -215,7 +221,6 @@ def test_anthropics_client_raises_its_own_errors(s, client):
     asked = {"model": "talker", "max_tokens": 9, "messages": HELLO}
     for kind, changed in [
         (anthropic.BadRequestError, {"max_tokens": -1}),
-        (anthropic.BadRequestError, {"extra_body": {"thread": {"type": "create"}}}),
         (anthropic.NotFoundError, {"model": "other"}),
         (anthropic.AuthenticationError, {"extra_headers": {"Authorization": "Bearer wrong"}}),
         (anthropic.PermissionDeniedError, {"extra_headers": {"Origin": "http://page.example"}}),
@@ -223,6 +228,9 @@ def test_anthropics_client_raises_its_own_errors(s, client):
         with pytest.raises(kind) as caught:
             client.messages.create(**asked | changed)
         assert exactly(ErrorResponse, caught.value.body).request_id == caught.value.request_id
+    with pytest.raises(anthropic.BadRequestError, match="whole history") as caught:
+        client.beta.messages.create(**asked, thread={"type": "create"})
+    exactly(ThreadUnsupportedRequestErrorDetails, caught.value.body["error"]["details"])
     s.director.fail_at = 2
     with pytest.raises(anthropic.APIStatusError, match="ZeroDivisionError") as caught:
         list(client.messages.create(**asked, stream=True))

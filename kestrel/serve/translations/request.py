@@ -12,21 +12,22 @@ from kestrel.serve.fields import Fields
 from kestrel.serve.protocol import Body, ChatCompletionRequest
 
 Json = dict[str, Any]
+Kinds = Mapping[str, type[Fields]]
 
 
-def one_of(kinds: Mapping[str, type[Fields]], default: str | None = None) -> BeforeValidator:
+def read_by_type(kinds: Kinds, given: object, default: str | None = None) -> Fields:
     """Read an object as its `type` says. Any other type is refused by name."""
+    if not isinstance(given, dict):
+        raise ValueError("Send an object")
+    kind = given.get("type") or default
+    if isinstance(kind, str) and kind in kinds:
+        return kinds[kind].model_validate(given | {"type": kind})
+    fault = f"Kestrel does not implement {kind!r:.64} here" if kind else "It has no type"
+    raise ValueError(f"{fault}. Send the type {' or '.join(map(repr, kinds))}")
 
-    def read(given: object) -> Fields:
-        if not isinstance(given, dict):
-            raise ValueError("Send an object")
-        kind = given.get("type") or default
-        if isinstance(kind, str) and kind in kinds:
-            return kinds[kind].model_validate(given | {"type": kind})
-        fault = f"Kestrel does not implement {kind!r:.64} here" if kind else "It has no type"
-        raise ValueError(f"{fault}. Send the type {' or '.join(map(repr, kinds))}")
 
-    return BeforeValidator(read)
+def one_of(kinds: Kinds, default: str | None = None) -> BeforeValidator:
+    return BeforeValidator(lambda given: read_by_type(kinds, given, default))
 
 
 def or_string(key: str, **rest: str) -> BeforeValidator:

@@ -1,8 +1,5 @@
 """The reply of /v1/responses: a list of output items, or the events that build it (day 30)."""
 
-import itertools
-from functools import cached_property
-
 from kestrel.serve.errors import ApiError
 from kestrel.serve.job import Update
 from kestrel.serve.replies import Json
@@ -14,6 +11,7 @@ STREAMS = {"thinking": "reasoning_text", "text": "output_text", "call": "functio
 
 class ResponsesReply(BlockReply):
     prefix = "resp"
+    _latest = -1  # event's number
 
     def snapshot(self, update: Update) -> Json:
         response = {
@@ -61,20 +59,16 @@ class ResponsesReply(BlockReply):
         yield self._event(response["status"], response=response)
 
     def failure(self, error: ApiError, update: Update) -> Events:
-        """The reference has the error's fields in the event. The `openai` client raises only if
-        they are under "error"."""
+        """The error comes twice: as the reference has it, and as makes `openai`'s client raise."""
         code = "invalid_prompt" if error.status == 400 else "server_error"
         told = {"code": code, "message": str(error)}
         yield self._event("error", **told, param=error.param, **error.body()) | {"type": "error"}
         failed = self.snapshot(update) | {"status": "failed", "error": told}
         yield self._event("failed", response=failed)
 
-    @cached_property
-    def _numbers(self) -> "itertools.count[int]":
-        return itertools.count()
-
     def _event(self, name: str, **fields: object) -> Json:
-        return {"type": f"response.{name}", "sequence_number": next(self._numbers), **fields}
+        self._latest += 1
+        return {"type": f"response.{name}", "sequence_number": self._latest, **fields}
 
     def _of_text(self, block: Block, stage: str, **fields: str) -> Json:
         scores: Json = {"logprobs": []} if block.kind == "text" else {}

@@ -1,5 +1,6 @@
 """The body of a request to /v1/responses (day 30)."""
 
+from collections.abc import Iterator
 from itertools import groupby
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -10,7 +11,15 @@ from kestrel.serve.chat_fields import Function, NamedSchema
 from kestrel.serve.fields import Fields, Items
 from kestrel.serve.protocol import MAX_TOOLS, Length
 from kestrel.serve.reasoning_fields import Reasoning
-from kestrel.serve.translations.request import Json, TextPart, Translated, one_of, or_string
+from kestrel.serve.translations.request import (
+    Json,
+    Kinds,
+    TextPart,
+    Translated,
+    one_of,
+    or_string,
+    read_by_type,
+)
 
 STATELESS = "It keeps no conversations, so send the whole history in input"
 
@@ -29,8 +38,8 @@ PARTS = {"input_text": TextPart, "output_text": OutputText, "text": TextPart, "r
 Content = Annotated[Items[Annotated[Any, one_of(PARTS)]], or_string("text", type="text")]
 
 
-def _parts(kind: str, parts: list[Any]) -> list[Json]:
-    return [{"type": kind, "text": part.text} for part in parts]
+def _joined(parts: list[Any]) -> str:
+    return "\n".join(part.text for part in parts)
 
 
 class Item(Fields):
@@ -51,7 +60,7 @@ class MessageItem(Item):
 
     def turn(self) -> Json:
         role = "system" if self.role == "developer" else self.role
-        return {"role": role, "content": _parts("text", self.content)}
+        return {"role": role, "content": _joined(self.content)}
 
 
 class ReasoningItem(Item):
@@ -59,8 +68,8 @@ class ReasoningItem(Item):
     summary: Items[TextPart] | None = None
 
     def turn(self) -> Json:
-        thought = _parts("thinking", self.content or self.summary or [])
-        return {"role": "assistant", "content": thought}
+        thought = _joined(self.content or self.summary or [])
+        return {"role": "assistant"} | ({"reasoning_content": thought} if thought else {})
 
 
 class CallItem(Item):
@@ -70,7 +79,7 @@ class CallItem(Item):
 
     def turn(self) -> Json:
         call = {"id": self.call_id, "function": {"name": self.name, "arguments": self.arguments}}
-        return {"role": "assistant", "content": [], "tool_calls": [call]}
+        return {"role": "assistant", "tool_calls": [call]}
 
 
 class ResultItem(Item):
@@ -78,8 +87,16 @@ class ResultItem(Item):
     output: Content
 
     def turn(self) -> Json:
-        content = _parts("text", self.output)
-        return {"role": "tool", "tool_call_id": self.call_id, "content": content}
+        return {"role": "tool", "tool_call_id": self.call_id, "content": _joined(self.output)}
+
+
+def _merged(turns: list[Json]) -> Json:
+    said: Json = {}
+    for name in ("reasoning_content", "content"):
+        if texts := [turn[name] for turn in turns if name in turn]:
+            said[name] = "\n".join(texts)
+    calls = [call for turn in turns for call in turn.get("tool_calls", ())]
+    return said | ({"tool_calls": calls} if calls else {})
 
 
 def _not_a_reference(item: object) -> object:
@@ -122,7 +139,7 @@ class AllowedTools(Fields):
         return {"type": self.type, "allowed_tools": {"mode": self.mode, "tools": tools}}
 
 
-CHOICES = one_of({"function": FunctionTool, "allowed_tools": AllowedTools})
+CHOICES: Kinds = {"function": FunctionTool, "allowed_tools": AllowedTools}
 
 
 class PlainFormat(Fields):
@@ -156,7 +173,7 @@ class ResponsesRequest(Translated):
     parallel_tool_calls: bool | None = None
     reasoning: Reasoning | None = None
     text: TextOptions | None = None
-    include: Items[str] | None = None  # but for one, they are of things that no reply here has
+    include: Items[str] | None = None  # extras of built-in tools and the like, which never come
     stream_options: Fields | None = None
     background: bool | None = None
 
@@ -167,7 +184,7 @@ class ResponsesRequest(Translated):
             return given
         if not isinstance(given, dict):
             raise ValueError('Send "none", "auto", "required" or {"type": "function", "name": ...}')
-        return CHOICES.func(given)  # type: ignore[call-arg]
+        return read_by_type(CHOICES, given)
 
     @field_validator("background")
     @classmethod
@@ -186,32 +203,27 @@ class ResponsesRequest(Translated):
     def as_chat(self) -> Json:
         shared = *Translated.model_fields, "parallel_tool_calls", "reasoning"
         body = self.declared(shared)
-        body |= {"messages": self._messages(), "max_tokens": self.max_output_tokens}
+        body |= {"messages": list(self._messages()), "max_tokens": self.max_output_tokens}
         body["tools"] = [tool.for_chat() for tool in self.tools or ()]
         choice = self.tool_choice
         body["tool_choice"] = choice.for_chat() if isinstance(choice, Fields) else choice
         if self.text and (wanted := self.text.format):
-            body["response_format"] = wanted.declared(("type", "body"))
+            body["response_format"] = {
+                "type": wanted.type,
+                "json_schema": wanted.declared(["body"]) or None,
+            }
         return body
 
-    def _messages(self) -> list[Json]:
+    def _messages(self) -> Iterator[Json]:
         """A chat has one message for all of an assistant's turn, and one for the system."""
         turns = [item.turn() for item in self.input]
         if self.instructions:
-            turns.insert(
-                0, {"role": "system", "content": [{"type": "text", "text": self.instructions}]}
-            )
-        messages: list[Json] = []
+            turns.insert(0, {"role": "system", "content": self.instructions})
         for role, group in groupby(turns, lambda turn: turn["role"]):
             if role in ("user", "tool"):
-                messages += group
-                continue
-            run = list(group)
-            content = [part for turn in run for part in turn["content"]]
-            calls = [call for turn in run for call in turn.get("tool_calls", ())]
-            if content or calls:  # another server's encrypted reasoning has neither
-                messages.append({"role": role, "content": content, "tool_calls": calls})
-        return messages
+                yield from group
+            elif said := _merged(list(group)):  # encrypted reasoning alone says nothing
+                yield {"role": role, "content": ""} | said
 
     def repeated(self) -> Json:
         usual = {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
