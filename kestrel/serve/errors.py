@@ -41,7 +41,7 @@ class ApiError(Exception):
         try:
             yield
         except ApiError as error:
-            if (old := error.param) not in names:
+            if (old := error.param or "") not in names:
                 raise
             message = str(error).removeprefix(f"{old}: ")
             raise cls(error.status, message, param=names[old], code=error.code) from None

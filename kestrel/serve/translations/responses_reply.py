@@ -38,7 +38,7 @@ class ResponsesReply(BlockReply):
             yield self._event(name, response=self.snapshot(update))
 
     def block_start(self, block: Block) -> Events:
-        item = self._item(block) | ({} if block.call else {"content": []})
+        item = self._item(block) if block.call else self._item(block) | {"content": []}
         yield self._event("output_item.added", output_index=block.index, item=item)
         if not block.call:
             yield self._event("content_part.added", **self._place(block), part=_part(block))

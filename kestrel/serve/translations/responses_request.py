@@ -206,7 +206,7 @@ class ResponsesRequest(Translated):
         body |= {"messages": list(self._messages()), "max_tokens": self.max_output_tokens}
         body["tools"] = [tool.for_chat() for tool in self.tools or ()]
         choice = self.tool_choice
-        body["tool_choice"] = choice.for_chat() if isinstance(choice, Fields) else choice
+        body["tool_choice"] = choice if isinstance(choice, str | None) else choice.for_chat()
         if self.text and (wanted := self.text.format):
             body["response_format"] = {
                 "type": wanted.type,
