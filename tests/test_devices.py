@@ -111,13 +111,14 @@ def captures(monkeypatch):
 
     class Stream:
         def __init__(self, priority):
-            self.cuda_stream = next(numbers)
+            self.cuda_stream, self.wait_stream = next(numbers), Mock()
 
     def graph(_, pool, stream, mode):
         streams.append(stream.cuda_stream)
         return nullcontext()
 
     stand_ins = {"Stream": Stream, "graph": graph, "CUDAGraph": Mock, "graph_pool_handle": Mock}
+    stand_ins |= {"current_stream": Mock, "stream": nullcontext}
     stand_ins["Event"] = Mock(return_value=Mock(elapsed_time=lambda _: 1.0))
     for name, stand_in in stand_ins.items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
