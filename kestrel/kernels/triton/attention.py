@@ -20,6 +20,9 @@ def write_kv(
     dim = tl.arange(0, TILE)[None, :]
     real = (head < COUNT) & (dim < DIM)
     values = tl.load(heads + (token * HEADS + HEADS - COUNT + head) * DIM + dim, real)
+    # After an overflow, a NaN value would spoil earlier tokens too, as 0 * NaN is NaN, and other
+    # requests share their blocks. Its key stays NaN, and still spoils the tokens that see it.
+    values = tl.where((values != values) & (head >= COUNT // 2), tl.zeros_like(values), values)
     slot = head.to(tl.int64) * num_slots + tl.load(slots + token)
     tl.store(cache + slot * DIM + dim, values, real)
 

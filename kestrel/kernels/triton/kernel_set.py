@@ -6,6 +6,7 @@ With TRITON_INTERPRET=1 the same kernels run on a CPU, slowly, in float32 or flo
 
 import os
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 import triton
@@ -44,6 +45,7 @@ class TritonKernels(TorchMemory):
         if self.dtype == torch.bfloat16 and self.arch < 80:
             raise ValueError(f"{name} has no bfloat16 arithmetic. Use dtype='float16'.")
         self.numerics = f"triton-1/{name}/triton-{triton.__version__}/torch-{torch.__version__}"
+        self._scratch: WeakKeyDictionary[Any, dict[int, list[Tensor]]] = WeakKeyDictionary()
 
     def launch(self, kernel: Any, grid: tuple[int, ...], *arguments: Any, **constants: int) -> None:
         """Every launch passes through here, so that a subclass can count or compile them."""
@@ -97,8 +99,7 @@ class TritonKernels(TorchMemory):
         )
         if singles:
             splits = self.splits(singles * kv_heads)
-            parts = self.buffer(singles * q_heads * splits, dim, wide=True)
-            log_sums = self.buffer(singles * q_heads, splits, wide=True)
+            parts, log_sums = self.scratch(cache, singles * q_heads * splits)
             self.launch(
                 self.decode, (splits, kv_heads, singles),
                 heads, cache, parts, log_sums, batch.positions, *paging,
@@ -115,6 +116,17 @@ class TritonKernels(TorchMemory):
                 heads, cache, out, batch.positions, batch.starts, *paging, singles,
                 **shape, **tiles,
             )  # fmt: skip
+
+    def scratch(self, cache: Tensor, rows: int) -> list[Tensor]:
+        """Room for each split's answer and its weight, so that a recorded step allocates nothing.
+
+        A graph may hold its address, so it lasts as long as the KV. Engines that share this set
+        have their own KV, and so their own scratch.
+        """
+        kept, rows = self._scratch.setdefault(cache.untyped_storage(), {}), padded(rows)
+        if rows not in kept:
+            kept[rows] = [self.buffer(rows, width, wide=True) for width in (cache.shape[-1], 1)]
+        return kept[rows]
 
     @property
     def tensor_cores(self) -> bool:
