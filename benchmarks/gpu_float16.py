@@ -119,7 +119,12 @@ def compare(half: Runner, full: Runner, passes: Iterator[list[Span]]) -> dict[st
         divergences.append((right.exp() * (right - found)).sum(1))
         same.append(found.argmax(1) == right.argmax(1))
     kl, agree = torch.cat(divergences), torch.cat(same).float().mean().item()
-    return {"tokens": len(kl), "mean_kl": kl.mean().item(), "max_kl": kl.max().item(), "same": agree}
+    return {
+        "tokens": len(kl),
+        "mean_kl": kl.mean().item(),
+        "max_kl": kl.max().item(),
+        "same": agree,
+    }
 
 
 def measure(

@@ -16,6 +16,7 @@ from kestrel.devices import (
     blocks_that_fit,
     device_sampler,
     engine_kernels,
+    release_device_memory,
     replays_graphs,
     room_for,
     survives_a_fork,
@@ -63,6 +64,7 @@ def assemble(options: Options, parts: Parts) -> Engine:
     threads = max(1, (options.num_threads or usable_cpus()) // size)
     chosen = options.kernels, options.device, options.dtype, threads
     new_kernels = partial(engine_kernels, *chosen, options.quantization, options.kv_cache_dtype)
+    release_device_memory()  # an engine that was dropped, and not closed, may still fill the card
     kernels = new_kernels()
     if not survives_a_fork(kernels):
         note_threads()

@@ -24,6 +24,7 @@ from kestrel.kernels.triton import needs
 from kestrel.model.llama import Llama
 
 MAX_POOL_TOKENS = 1 << 21  # the most that `num_blocks=None` asks for
+SHARED_CARD = " If another engine is using the card, close it, or give it a smaller num_blocks."
 
 
 def choose_device(device: str = "auto", kernels: str = "auto") -> str:
@@ -182,7 +183,8 @@ def room_for(what: str) -> Iterator[None]:
         torch = sys.modules.get("torch")
         no_room = isinstance(error, (MemoryError, torch.OutOfMemoryError) if torch else MemoryError)
         if no_room or os.strerror(errno.ENOMEM) in str(error):
-            raise ValueError(f"There is not enough memory for {what}.") from error
+            hint = SHARED_CARD if torch and isinstance(error, torch.OutOfMemoryError) else ""
+            raise ValueError(f"There is not enough memory for {what}.{hint}") from error
         raise
 
 

@@ -39,7 +39,9 @@ def test_logprobs_come_before_temperature():
     assert sample(LOGITS[None], [request]) == [(1, pytest.approx(np.log(0.4)))]
 
 
-def test_the_device_sampler_follows_the_same_rule():
+@pytest.mark.parametrize("most_drawn", [1 << 22, 7 * 50, 1])
+def test_the_device_sampler_follows_the_same_rule(monkeypatch, most_drawn):
+    monkeypatch.setattr("kestrel.kernels.triton.sampler.MOST_DRAWN", most_drawn)
     settings = [
         {},
         {"temperature": 0},

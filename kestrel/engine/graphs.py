@@ -1,8 +1,8 @@
 """Replay a decode step as one CUDA graph, in place of hundreds of launches (day 29).
 
 A graph records addresses and grid sizes, not values. So each step's inputs are copied into the
-same buffers, and its batch is padded up to one of a few recorded sizes. The buffers and the
-padding are tested on a CPU. `CudaGraphs` has not been run on a card.
+same buffers, and its batch is padded up to one of a few recorded sizes. This is tested on a
+stand-in for a card, and has not been run on a real one.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,6 +1,8 @@
 """These tests run on a card, or in Triton's interpreter when TRITON_INTERPRET=1."""
 
+import gc
 import os
+from contextlib import ExitStack
 
 import pytest
 import torch
@@ -29,3 +31,17 @@ def dtype(request, device):
     ):
         pytest.skip("bfloat16 needs an sm_80 GPU or newer")
     return request.param
+
+
+@pytest.fixture
+def pretend(device, monkeypatch):
+    """Puts a stand-in for a T4 in place until the test ends. The first-use check is left out."""
+    if device == "cuda":
+        pytest.skip("the stand-in for a card needs Triton's interpreter")
+    from pretend_card import Card
+
+    monkeypatch.setattr("kestrel.kernels.first_use.faults", lambda kernels: {})
+    with ExitStack() as stack:
+        gc.freeze()  # an engine collects garbage as it starts and ends, which is then quick
+        stack.callback(gc.unfreeze)
+        yield lambda **how: stack.enter_context(Card(**how).installed(monkeypatch))

@@ -10,12 +10,16 @@ import torch
 from torch import Tensor
 
 Request: TypeAlias = Any  # the engine's: only its `params` and `random` are used
+MOST_DRAWN = 1 << 22  # logits in one draw, whose temporaries take about 50 bytes for each
 
 
 def sample_on_device(logits: Tensor, requests: Sequence[Request]) -> list[tuple[int, float | None]]:
     """Each request's next token, and its log-probability if that was asked for."""
     top, tokens = logits.max(dim=1)
-    if rows := [row for row, request in enumerate(requests) if not request.params.greedy]:
+    drawing = [row for row, request in enumerate(requests) if not request.params.greedy]
+    at_once = max(1, MOST_DRAWN // logits.shape[1])
+    for first in range(0, len(drawing), at_once):
+        rows = drawing[first : first + at_once]
         index = torch.tensor(rows, device=logits.device)
         tokens[index] = _draw(logits[index] - top[index, None], [requests[row] for row in rows])
     logprobs = top
