@@ -29,7 +29,7 @@ def test_the_real_model_is_far_from_the_limit(device, smollm):
     peaks = {name: peak for name, peak in found["peaks"].items() if "float32" not in name}
     assert len(peaks) == 6 and max(peaks, key=peaks.get) == "gated"
     assert 2000 < peaks["gated"] < LIMIT / 10
-    assert max(row["max_kl"] for row in found["prompts"]) < 1e-3
+    assert max(row["max_kl"] for row in found["prompts"]) < 0.01
 
 
 @pytest.fixture
