@@ -27,6 +27,7 @@ from kestrel.engine.intake import Intake
 from kestrel.engine.runner import Runner
 from kestrel.engine.steering import Steered
 from kestrel.engine.text import TextStream
+from kestrel.hybrid.experts import model_class
 from kestrel.kernels.interface import Kernels, device_type
 from kestrel.model.checkpoint import Checkpoint
 from kestrel.model.config import read_eos_ids
@@ -82,13 +83,15 @@ def assemble(options: Options, parts: Parts) -> Engine:
         digest = checkpoint.start_digest(background) if options.stores_blocks else None
         tokenizer = Tokenizer(folder) if (folder / "tokenizer.json").exists() else None
         with room_for(f"this model, with max_num_batched_tokens={max_tokens:,}"):
-            model = parts.model(checkpoint, kernels, max_len, max_tokens, max_rows)
+            new_model = model_class(config, kernels, parts.model)
+            model = new_model(checkpoint, kernels, max_len, max_tokens, max_rows)
 
     block_size = options.block_size
     with room_for(f"a KV pool with num_blocks={options.num_blocks}, block_size={block_size}"):
         num_blocks = options.num_blocks or blocks_that_fit(model, block_size, size)
         if size == 1:
-            new_runner = parts.runner or (GraphRunner if replays_graphs(kernels) else Runner)
+            graphs = replays_graphs(kernels) and not config.experts
+            new_runner = parts.runner or (GraphRunner if graphs else Runner)
             runner = new_runner(model, num_blocks, block_size)
         else:
             from kestrel.parallel.leader import Leader, Plan  # they import PyTorch

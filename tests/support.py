@@ -34,7 +34,7 @@ FAMILIES = {
 
 
 def save_model(folder, family="llama", shard="1GB", **changes):
-    kind, extra = FAMILIES[family]
+    kind, extra = FAMILIES.get(family, (family, {}))
     settings = {
         "vocab_size": VOCAB,
         "hidden_size": 120,

@@ -15,6 +15,7 @@ LAYERS = [  # each may import those before it
     *("base", "kernels", "model", "schemas", "engine", "cache", "upkeep", "sharing"),
     *(
         "parallel",
+        "hybrid",
         "speculation",
         "browser",
         "devices",

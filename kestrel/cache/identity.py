@@ -12,7 +12,7 @@ CONFIG_KEYS = (
     *("vocab_size", "hidden_size", "mlp_size", "num_layers", "num_heads", "num_kv_heads"),
     *("head_dim", "max_len", "norm_eps", "rope_theta", "rope_scaling", "head_norm", "tied"),
 )
-KEYS_IF_IN_USE = "qkv_bias", "unrotated"
+KEYS_IF_IN_USE = "qkv_bias", "unrotated", "experts"
 SCALING_KEYS = "factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings"
 IN_MEMORY = "not hashed, since no block leaves this engine"
 

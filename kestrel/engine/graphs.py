@@ -37,6 +37,8 @@ class GraphRunner(Runner):
         record: Callable[[Step], Step] | None = None,
         pad: Pad = pad_to_graph,
     ) -> None:
+        if model.config.experts:
+            raise ValueError("A CUDA graph cannot record a choice of experts. Use `Runner`.")
         super().__init__(model, num_blocks, block_size)
         self.sizes, self.pad = graph_sizes(model.max_seqs), pad
         widest = Span([0], 0, [self.spare_block] * cdiv(model.max_len, block_size), True)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from kestrel.model.families import FAMILIES, Family
 from kestrel.model.jsonfile import read_json
@@ -40,6 +40,16 @@ class Llama3Scaling:
     original_max_position_embeddings: int
 
 
+class Experts(NamedTuple):
+    """A mixture of experts (appendix 35). These fields, in this order, are in every fingerprint."""
+
+    total: int  # in one layer
+    per_token: int
+    mlp_size: int
+    normalised: bool  # the weights of a token's experts add up to 1
+    layers: tuple[int, ...]  # the others have a plain MLP
+
+
 @dataclass(frozen=True)
 class ModelConfig:
     """A model's sizes and constants."""
@@ -59,6 +69,7 @@ class ModelConfig:
     tied: bool  # the output head is the embedding table
     qkv_bias: bool = False
     unrotated: tuple[int, ...] = ()  # the layers that have no RoPE
+    experts: Experts | None = None
 
     @property
     def kv_values_per_token(self) -> int:
@@ -106,6 +117,7 @@ def read_config(folder: Path) -> ModelConfig:
         tied=options.pop("tie_word_embeddings", False),
         qkv_bias=family.qkv_bias,
         unrotated=_take_unrotated(options, family, layers),
+        experts=_take_experts(options, family, layers),
     )
     _require("tie_word_embeddings", config.tied, True, False)
     if heads % config.num_kv_heads or config.head_dim % 2:
@@ -153,6 +165,23 @@ def _take_unrotated(options: dict[str, Any], family: Family, layers: int) -> tup
     if len(turns) < layers:
         raise ValueError(f"config.json needs {layers} entries in no_rope_layers, one for a layer.")
     return tuple(index for index in range(layers) if not turns[index])
+
+
+def _take_experts(options: dict[str, Any], family: Family, layers: int) -> Experts | None:
+    """transformers 4 writes `num_experts`; version 5, `num_local_experts`."""
+    if "moe_intermediate_size" not in family.defaults:
+        return None
+    name = "num_local_experts" if "num_local_experts" in options else "num_experts"
+    total, size = _take_number(options, name, 128), _take_number(options, "moe_intermediate_size")
+    _require("num_experts", options.pop("num_experts", total), total)
+    if (per_token := _take_number(options, "num_experts_per_tok", 8)) > total:
+        raise ValueError(f"config.json has num_experts_per_tok = {per_token}, but {total} experts.")
+    _require("norm_topk_prob", normalised := options.pop("norm_topk_prob", False), True, False)
+    options.pop("router_aux_loss_coef", None)  # for training
+    step = _take_number(options, "decoder_sparse_step", 1)
+    plain = _take_list(options, "mlp_only_layers")
+    sparse = tuple(index for index in range(step - 1, layers, step) if index not in plain)
+    return Experts(total, per_token, size, bool(normalised), sparse)
 
 
 def _take_list(options: dict[str, Any], name: str) -> list[Any]:

@@ -23,6 +23,11 @@ FAMILIES = {
     ),
     "qwen2": Family("Qwen2ForCausalLM", qkv_bias=True, defaults=QWEN),
     "qwen3": Family("Qwen3ForCausalLM", head_norm=True, defaults=QWEN | {"head_dim": 128}),
+    "qwen3_moe": Family(
+        "Qwen3MoeForCausalLM",
+        head_norm=True,
+        defaults=QWEN | {"num_key_value_heads": 4, "moe_intermediate_size": 768},
+    ),
     "smollm3": Family(
         "SmolLM3ForCausalLM",
         defaults={

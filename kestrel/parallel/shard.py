@@ -29,6 +29,8 @@ class Shard(Checkpoint):
     ) -> None:
         settings = locate(model, weights=False, revision=revision)  # before a long download
         self.whole = whole = read_config(settings)
+        if whole.experts:
+            raise ValueError("tensor_parallel_size above 1 does not work with experts.")
         if size not in sizes_that_fit(whole):
             raise ValueError(
                 f"tensor_parallel_size is {size}, which does not divide this model's "

@@ -9,11 +9,11 @@ import numpy as np
 from kestrel.base.rounding import cdiv
 from kestrel.engine.request import Request
 from kestrel.engine.runner import Runner
+from kestrel.hybrid.experts import model_class
 from kestrel.kernels.interface import Kernels, Span, to_numpy
 from kestrel.model.checkpoint import Checkpoint
 from kestrel.model.config import read_config
 from kestrel.model.hub import locate
-from kestrel.model.llama import Llama
 from kestrel.model.tokenizer_files import open_tokenizer
 from kestrel.speculation.costs import step_seconds
 
@@ -40,7 +40,7 @@ class DraftModel:
         """`max_len` and `vocab` are the large model's."""
         self.max_len = min(max_len, checkpoint.config.max_len, LONGEST)
         self.vocab, blocks = vocab, cdiv(self.max_len, BLOCK)
-        model = Llama(checkpoint, kernels, self.max_len, CHUNK, 2)
+        model = model_class(checkpoint.config, kernels)(checkpoint, kernels, self.max_len, CHUNK, 2)
         self.runner = Runner(model, MAX_NUM_SEQS * blocks, BLOCK)
         self.seqs = [DraftSeq(range(n * blocks, (n + 1) * blocks)) for n in range(MAX_NUM_SEQS)]
         # For one guess. The first of a step often has two tokens to read.

@@ -49,6 +49,14 @@ def test_paged_chunked_and_cached_output_matches_transformers(make, families, fa
     assert_matches_oracle(oracle(families[family]), prompts, results)
 
 
+def test_experts_run_without_graphs_and_match_transformers(make, tmp_path):
+    sizes = {"num_experts": 5, "num_experts_per_tok": 2, "moe_intermediate_size": 40}
+    folder, prompts = save_model(tmp_path, "qwen3_moe", **sizes), [prompt(9), prompt(3, seed=1)]
+    with make(folder, parts=None) as llm:
+        assert type(llm.engine.runner) is Runner
+        assert_matches_oracle(oracle(folder), prompts, llm.generate(prompts, greedy(2)))
+
+
 def test_blocks_go_to_disk_and_come_back_as_they_were(make, tiny, dtype, tmp_path):
     with make(tiny, dtype=dtype, cache_dir=tmp_path) as llm:
         llm.generate([prompt(36)], greedy(1))

@@ -61,5 +61,9 @@ def weight_bytes(model: Llama) -> int:
     w = model.weights
     parts: list[Any] = [w.embedding, w.head, w.final_norm, *w.qkv_biases]
     parts += [part for layer in w.layers for part in vars(layer).values() if part is not None]
-    distinct = {id(part): part if isinstance(part, tuple) else (part,) for part in parts}
-    return sum(getattr(array, "nbytes", 0) for part in distinct.values() for array in part)
+    return sum(map(_bytes, {id(part): part for part in parts}.values()))
+
+
+def _bytes(part: Any) -> int:
+    """A quantised matrix is a tuple, and so are a layer's experts."""
+    return sum(map(_bytes, part)) if isinstance(part, tuple) else getattr(part, "nbytes", 0)
