@@ -3,10 +3,14 @@ import json
 import time
 
 import pytest
+import torch
+import transformers
 
 from benchmarks.cpu.rounds import Rounds, ratio
 from benchmarks.cpu.throughput import throughput
 from benchmarks.cpu.work import Work, count_weights
+from benchmarks.families.files import Files
+from benchmarks.families.shapes import SHAPES, first_layers
 from benchmarks.record import record
 from kestrel.model.config import read_config
 
@@ -44,3 +48,30 @@ def test_a_record_is_extended_only_by_its_own_commit(tmp_path):
     assert rows_after("old", "decode") == ["decode"]
     assert rows_after("old", "prefill") == ["decode", "prefill"]
     assert rows_after("new", "start-up") == ["start-up"]
+
+
+@pytest.mark.parametrize(
+    ("name", "millions"),
+    [
+        *[("gemma-3-270m", 268), ("gemma-3-1b", 1000), ("lfm2-350m", 354)],
+        *[("qwen3.5-0.8b", 752), ("qwen3-30b-a3b", 30_532)],  # Qwen3.5 without its vision encoder
+    ],
+)
+def test_each_shape_has_its_models_size(name, millions):
+    config = transformers.AutoConfig.for_model(**SHAPES[name])
+    with torch.device("meta"):
+        model = transformers.AutoModelForCausalLM.from_config(config)
+    assert round(model.num_parameters() / 1e6) == millions
+
+
+def test_a_checkpoint_is_seeded_and_made_once_for_each_shape(tmp_path):
+    def weights(folder, layers):
+        shape = first_layers(SHAPES["qwen3-30b-a3b"] | small, layers)
+        return Files(tmp_path / folder, shape, tmp_path, None).checkpoint() / "model.safetensors"
+
+    small = {"hidden_size": 8, "head_dim": 2, "num_experts": 8, "moe_intermediate_size": 4}
+    made = weights("a", 1).stat().st_mtime_ns
+    assert weights("a", 1).read_bytes() == weights("b", 1).read_bytes()
+    assert weights("a", 1).stat().st_mtime_ns == made
+    config = read_config(weights("a", 2).parent)
+    assert (config.experts.layers, config.vocab_size) == ((0, 1), 6272)

@@ -1,0 +1,1 @@
+"""Models with windows, state or experts, beside llama.cpp."""
