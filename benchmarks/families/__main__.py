@@ -35,11 +35,13 @@ class LoadedOnce(Kestrel):
 
 
 def compare(arguments: argparse.Namespace, name: str, files: Files, ours: str) -> dict[str, Any]:
-    """Every row, for one shape in one format."""
+    """Every row, for one shape in one format. Each has a key of its own in the record."""
     kestrel = LoadedOnce(files.checkpoint(), arguments.threads, ours)
     kestrel(Work(prompt=1))  # loading is not counted against its patience
     peer = LlamaCpp(arguments.llama_cpp, files.gguf(PEERS[ours]), arguments.threads, None)
-    figures: dict[str, Any] = {
+    figures: dict[str, Any] = {}
+    about = {
+        "threads": arguments.threads,
         "layers": files.shape["num_hidden_layers"],
         "vocabulary": files.shape["vocab_size"],
         "llama.cpp": {"commit": peer.commit, "format": PEERS[ours], "bytes": peer.weight_bytes},
@@ -49,7 +51,7 @@ def compare(arguments: argparse.Namespace, name: str, files: Files, ours: str) -
         seconds = Rounds(arguments.repeats, arguments.patience).take_turns(runs)
         speed = summaries({n: [1 / s for s in seconds[n]] for n in runs}, ROWS[row].tokens)
         over = ratio(seconds["llama.cpp"], seconds["kestrel"])
-        figures[row] = {"tokens/s": speed, "kestrel's speed over llama.cpp's": over}
+        figures[f"{name}, {ours}, {row}"] = about | {"tokens/s": speed, "speed ratio": over}
         medians = {engine: found["median"] for engine, found in speed.items()}
         shown(shape=name, format=ours, row=row, **medians, ratio=over["median"])
     return figures
@@ -92,9 +94,8 @@ def main() -> None:
                 peer = LlamaCpp(arguments.llama_cpp, gguf, arguments.threads, None)
                 shown(shape=name, format=PEERS[ours], bytes=peer.weight_bytes)
                 continue
-            found = {"threads": arguments.threads} | compare(arguments, name, files, ours)
             about = f"families-{PATH}", this_machine().name, ["numba", "numpy"]
-            record(arguments, *about, {f"{name}, {ours}": found}, extend=True)
+            record(arguments, *about, compare(arguments, name, files, ours), extend=True)
 
 
 if __name__ == "__main__":

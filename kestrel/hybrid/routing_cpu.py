@@ -46,7 +46,8 @@ def choose(
         for expert in range(experts):
             if taken[expert] or not normalised:
                 total += exp_of(score[expert] - top)
-        for expert in best:
+        for place in range(per_token):
+            expert = int(best[place])
             rows[expert, counts[expert]] = row
             weights[expert, counts[expert]] = exp_of(score[expert] - top) / total
             counts[expert] += 1
