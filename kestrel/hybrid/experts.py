@@ -59,7 +59,7 @@ class MixtureOfExperts(Llama):
         self.gated = kernels.buffer(max_tokens, c.experts.mlp_size)
         self.result = kernels.buffer(max_tokens, c.hidden_size, wide=True)
 
-    def load_layer(self, checkpoint: Checkpoint, kernels: Kernels, index: int) -> Layer:  # type: ignore[override]
+    def load_layer(self, checkpoint: Checkpoint, kernels: Kernels, index: int) -> Layer:
         def read(name: str, *shape: int) -> np.ndarray:
             return checkpoint.read(f"model.layers.{index}.{name}.weight", *shape)
 
