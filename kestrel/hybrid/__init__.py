@@ -1,0 +1,1 @@
+"""Models whose layers do not all keep KV for every token (appendix 35)."""
