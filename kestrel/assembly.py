@@ -27,6 +27,9 @@ from kestrel.engine.intake import Intake
 from kestrel.engine.runner import Runner
 from kestrel.engine.steering import Steered
 from kestrel.engine.text import TextStream
+from kestrel.hybrid.engine import HybridEngine
+from kestrel.hybrid.scheduler import HybridScheduler
+from kestrel.hybrids import hybrid_model, hybrid_runner, open_hybrid, refuse_a_hybrid_draft
 from kestrel.kernels.interface import Kernels, device_type
 from kestrel.model.checkpoint import Checkpoint
 from kestrel.model.config import read_eos_ids
@@ -56,6 +59,7 @@ def assemble(options: Options, parts: Parts) -> Engine:
     if options.draft_model:
         if parts.proposer:
             raise ValueError("A draft model and a proposer in `parts` do the same job. Give one.")
+        refuse_a_hybrid_draft(options.draft_model)
         require_same_tokens(
             locate(options.model, weights=False, revision=options.revision), options.draft_model
         )
@@ -66,7 +70,8 @@ def assemble(options: Options, parts: Parts) -> Engine:
     kernels = new_kernels()
     if not survives_a_fork(kernels):
         note_threads()
-    checkpoint = _open(options, parts, kernels)
+    hybrid = open_hybrid(options, parts, kernels)
+    checkpoint = hybrid or _open(options, parts, kernels)
     config, folder = checkpoint.config, checkpoint.folder
     max_len = options.max_model_len or config.max_len
     if max_len > config.max_len:
@@ -82,12 +87,16 @@ def assemble(options: Options, parts: Parts) -> Engine:
         digest = checkpoint.start_digest(background) if options.stores_blocks else None
         tokenizer = Tokenizer(folder) if (folder / "tokenizer.json").exists() else None
         with room_for(f"this model, with max_num_batched_tokens={max_tokens:,}"):
-            model = parts.model(checkpoint, kernels, max_len, max_tokens, max_rows)
+            new_model: Any = hybrid_model if hybrid else parts.model
+            model = new_model(checkpoint, kernels, max_len, max_tokens, max_rows)
 
     block_size = options.block_size
     with room_for(f"a KV pool with num_blocks={options.num_blocks}, block_size={block_size}"):
         num_blocks = options.num_blocks or blocks_that_fit(model, block_size, size)
-        if size == 1:
+        runner: Any
+        if hybrid:
+            runner, num_blocks = hybrid_runner(options, model, num_blocks)
+        elif size == 1:
             new_runner = parts.runner or (GraphRunner if replays_graphs(kernels) else Runner)
             runner = new_runner(model, num_blocks, block_size)
         else:
@@ -99,8 +108,9 @@ def assemble(options: Options, parts: Parts) -> Engine:
         pool = parts.pool(num_blocks, block_size)
     weights = digest() if digest else IN_MEMORY
     cache = new_cache(options, parts, pool, runner, weights, connection)
-    scheduler = parts.scheduler(pool, cache, max_seqs, max_tokens)
-    eos_ids = _eos_ids(folder, tokenizer)
+    new_scheduler = partial(HybridScheduler, slots=runner.slots) if hybrid else parts.scheduler
+    scheduler = new_scheduler(pool, cache, max_seqs, max_tokens)
+    eos_ids = _eos_ids(folder, tokenizer).union(hybrid.text_eos_ids() if hybrid else ())
     grammars = Grammars(tokenizer, config.vocab_size, eos_ids) if tokenizer else None
     pool_tokens = num_blocks * block_size
     intake = Intake(tokenizer, TextStream, config.vocab_size, max_len, pool_tokens, grammars)
@@ -110,7 +120,8 @@ def assemble(options: Options, parts: Parts) -> Engine:
         costs = measure_costs(runner, getattr(proposer, "seconds", 0))
         speculation = parts.speculation(GuessingRunner(runner, scheduler, proposer, costs, max_len))
         runner = speculation.runner
-    return parts.engine(intake, scheduler, runner, sampler, eos_ids, speculation, parts.custom())
+    new_engine = HybridEngine if hybrid else parts.engine
+    return new_engine(intake, scheduler, runner, sampler, eos_ids, speculation, parts.custom())
 
 
 def _new_proposer(

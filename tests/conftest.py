@@ -2,6 +2,7 @@ import functools
 import signal
 
 import pytest
+from hybrids import HYBRIDS, save_hybrid
 from hypothesis import settings
 from support import FAMILIES, bits, save_model
 
@@ -44,6 +45,25 @@ def alone(make):
     llm = make(enable_prefix_caching=False, max_num_batched_tokens=1024)
     run = functools.cache(lambda ids, params: bits(llm.generate([ids], params)[0]))
     return lambda ids, params: run(tuple(ids), params)
+
+
+@pytest.fixture(scope="session")
+def hybrids(tmp_path_factory):
+    """One tiny checkpoint of each family that has windows or recurrent layers."""
+    return {name: save_hybrid(tmp_path_factory.mktemp(name), name) for name in HYBRIDS}
+
+
+@pytest.fixture(scope="session")
+def alone_on(make):
+    """`alone`, for any folder and options."""
+
+    @functools.cache
+    def on(folder, **options):
+        llm = make(folder, enable_prefix_caching=False, num_blocks=600, **options)
+        run = functools.cache(lambda ids, params: bits(llm.generate([ids], params)[0]))
+        return lambda ids, params: run(tuple(ids), params)
+
+    return on
 
 
 @pytest.fixture(scope="session")

@@ -79,7 +79,7 @@ def test_a_config_saved_on_windows(copy, tiny):
 @pytest.mark.parametrize(
     ("changes", "named"),
     [
-        ({"model_type": "gemma3"}, "gemma3"),
+        ({"model_type": "gemma2"}, "gemma2"),
         ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
         ({"attention_bias": True}, "attention_bias"),
         ({"mlp_bias": True}, "mlp_bias"),
@@ -133,14 +133,6 @@ def test_a_merged_fine_tune_that_says_tied_uses_its_own_head(make, copy, alone):
     results = make(copy, dtype="float32").generate(PROMPTS, greedy())
     assert_matches_oracle(oracle(copy), PROMPTS, results)
     assert results[1].token_ids != alone(PROMPTS[1], greedy())[0]
-
-
-def test_a_sliding_window_limits_the_context_and_is_exact_inside_it(make, tmp_path):
-    folder = save_model(tmp_path, "mistral", sliding_window=32)
-    llm = make(folder, dtype="float32")
-    [result] = llm.generate([prompt(20)], greedy(99))
-    assert (len(result.token_ids), result.finish_reason) == (12, "length")
-    assert_matches_oracle(oracle(folder), [prompt(20)], [result])
 
 
 @pytest.mark.parametrize("family", ["qwen2", "mistral", "smollm3"])

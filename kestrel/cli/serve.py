@@ -94,7 +94,7 @@ def _settings(llm: "LLM") -> dict[str, object]:
         "dtype": str(kernels.dtype).removeprefix("torch."),
         "kernels": kernels.numerics,
         "num_threads": getattr(kernels, "threads", None),
-        "num_blocks": engine.scheduler.pool.num_blocks,
+        "num_blocks": engine.stats()["total_blocks"],
         "max_model_len": engine.max_len,
         "cache_url": server and server.address,  # without the password
     }

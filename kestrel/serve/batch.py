@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from kestrel.cache.fingerprint import root
-from kestrel.model.checkpoint import Checkpoint
+from kestrel.hybrid.cache import HybridCache
+from kestrel.hybrid.checkpoint import open_checkpoint
 from kestrel.schemas.limits import SchemaError
 from kestrel.serve.admission import Admission
 from kestrel.serve.batch_files import CHAT, TEXT, Row
@@ -33,7 +34,7 @@ def weights_fingerprint(
     model: str | os.PathLike[str], revision: str | None, quantization: str | None
 ) -> str:
     """The `system_fingerprint` of a batch's replies."""
-    return f"kestrel-1-{root(Checkpoint(model, revision).digest(), quantization)[:8].hex()}"
+    return f"kestrel-1-{root(open_checkpoint(model, revision).digest(), quantization)[:8].hex()}"
 
 
 @dataclass
@@ -101,8 +102,9 @@ class Batch:
     def _step(self, running: list[tuple[Row, Job, TextReply]]) -> Iterator[Json]:
         engine, cache = self.llm.engine, self.llm.engine.scheduler.cache
         engine.step()
-        while self.most_idle is not None and cache.idle > self.most_idle:
-            cache.evict()
+        kept = cache.slots if isinstance(cache, HybridCache) and not cache.has_kv else cache
+        while self.most_idle is not None and kept.idle > self.most_idle:
+            kept.evict()
         for row, job, reply in running.copy():
             if not all(request.finish_reason for request in job.requests):
                 continue

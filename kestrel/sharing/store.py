@@ -40,11 +40,11 @@ class SharedStore(Tier):
         connection: Connection,
         engine: str,
         owner: Callable[[bytes], str | None],  # a block's tenant, or None if it has been cleared
-        block_bytes: int,
+        *sizes: int,  # a block's bytes, and those of any other kind of value (appendix 35)
     ) -> None:
         self.connection, self.client = connection, connection.client
-        self.engine, self.owner, self.block_bytes = engine, owner, block_bytes
-        self.per_trip = max(1, TRIP_BYTES // block_bytes)
+        self.engine, self.owner, self.sizes = engine, owner, sizes
+        self.per_trip = max(1, TRIP_BYTES // sizes[0])
         self.saved = 0
         self._unsent: dict[bytes, bytes] = {}  # by fingerprint
 
@@ -63,10 +63,18 @@ class SharedStore(Tier):
     def load(self, fingerprint: bytes) -> np.ndarray | None:
         return next(self.load_chain(self.owner(fingerprint), [fingerprint]), None)
 
+    def having(self, tenant: str, names: Sequence[bytes]) -> set[bytes]:
+        """Those that are here. It takes one round trip, which moves none of them."""
+        trip = self.client.pipeline(transaction=False)
+        for name in names:
+            trip.exists(self.key(tenant, name))
+        found = self.connection.ask_in_time(trip.execute) or []
+        return {name for name, there in zip(names, found, strict=False) if there}
+
     def save(self, fingerprint: bytes, parent: bytes | None, kv: np.ndarray) -> bool:
         if tenant := self.owner(fingerprint):
             self._unsent[fingerprint] = blockfile.encode(fingerprint, kv)
-            if len(self._unsent) >= self.per_trip:
+            if len(self._unsent) * kv.nbytes >= self.per_trip * self.sizes[0]:
                 self.send()
         return bool(tenant)
 
@@ -110,7 +118,7 @@ class SharedStore(Tier):
 
     def _checked(self, fingerprint: bytes, content: bytes) -> np.ndarray | None:
         try:
-            if (kv := blockfile.decode(fingerprint, content)).nbytes != self.block_bytes:
+            if (kv := blockfile.decode(fingerprint, content)).nbytes not in self.sizes:
                 raise ValueError("it has the wrong size")
         except ValueError as error:  # the block is computed instead, and saved over this one
             self.connection.failed("holds a damaged block", error)

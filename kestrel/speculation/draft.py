@@ -9,6 +9,7 @@ import numpy as np
 from kestrel.base.rounding import cdiv
 from kestrel.engine.request import Request
 from kestrel.engine.runner import Runner
+from kestrel.hybrid.checkpoint import read_hybrid_config
 from kestrel.kernels.interface import Kernels, Span, to_numpy
 from kestrel.model.checkpoint import Checkpoint
 from kestrel.model.config import read_config
@@ -103,4 +104,4 @@ def require_same_tokens(model: str | os.PathLike[str], draft: str | os.PathLike[
 def _vocabulary(folder: Path) -> dict[str, int] | int:
     if (folder / "tokenizer.json").exists():
         return open_tokenizer(folder).get_vocab()
-    return read_config(folder).vocab_size
+    return (read_hybrid_config(folder) or read_config(folder)).vocab_size

@@ -1,0 +1,1 @@
+"""Kernels for sliding windows and recurrent state (appendix 35)."""
