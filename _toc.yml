@@ -83,6 +83,7 @@ parts:
       - file: docs/api
       - file: docs/commands
       - file: docs/architecture
+      - file: docs/models
       - file: docs/limits
       - file: docs/performance
       - file: docs/quantisation
