@@ -223,7 +223,7 @@ def test_every_block_and_slot_is_accounted_for(make, hybrids, alone_on, monkeypa
             self.open()
 
         def open(self):
-            self.llm = make(hybrids[family], **self.options)
+            self.llm = make(hybrids[family], max_model_len=40, max_num_seqs=8, **self.options)
             if self.options["draft"]:
                 guessing_with(self.llm, fickle(alone, self.dice))
             self.add([[PIECES[1], piece] for piece in PIECES[:3]], 12, 0, None, False)

@@ -74,7 +74,7 @@ class HybridTieredCache(HybridCache, TieredCache):
         return self._collect()
 
     def claim(self, request: Request) -> None:
-        """Blocks that memory alone would not have saved count for the furthest store that helped."""
+        """Hits that memory alone would not have given count for the furthest store that helped."""
         self.pinned[request], fetched = [], self.fetched.pop(request, {})
         from_memory = self.in_memory(request)
         for entry in self.lookup(request):

@@ -93,12 +93,16 @@ def one_head(
             new = writes[row] * pitch + at + column * key_dim
             recalled, read = zeros(1, STRIP), zeros(1, STRIP)
             for i in range(key_dim):
+                if old != new:  # as in decode, which waits on memory: send for the lines to write
+                    prefetch(states, new + i * STRIP)
+                    prefetch(states, new + i * STRIP + LANES)
                 recalled = fma(load(states, old + i * STRIP, STRIP), key[i], recalled)
             value = load_part(qkv, values + column, STRIP, value_dim - column)
             delta = (value - recalled * decay) * beta
             for i in range(key_dim):
-                prefetch(states, old + (key_dim + i) * STRIP)  # the next strip's two lines
-                prefetch(states, old + (key_dim + i) * STRIP + LANES)
+                if old != new:  # and for the next strip
+                    prefetch(states, old + (key_dim + i) * STRIP)
+                    prefetch(states, old + (key_dim + i) * STRIP + LANES)
                 line = fma(delta, key[i], load(states, old + i * STRIP, STRIP) * decay)
                 store(states, new + i * STRIP, 0, line)
                 read = fma(line, query[i], read)
