@@ -87,8 +87,8 @@ class Attention:
             k.norm_heads(heads, self.head_norm, c.norm_eps)
         self.rope(heads, c.num_heads + c.num_kv_heads, batch.positions, self.angles)
         if self.is_full:
-            k.write_kv(heads, batch.slots, step.kv[self.place])
-            k.attention(heads, step.kv[self.place], batch, out)
+            self.hybrid_kernels.plain.write_kv(heads, batch.slots, step.kv[self.place])
+            self.hybrid_kernels.plain.attention(heads, step.kv[self.place], batch, out)
         else:
             cache = step.state.layers[self.place]
             self.hybrid_kernels.window_attention(heads, cache, c.window, step.state.batch, out)

@@ -22,7 +22,7 @@ class CpuHybridKernels:
     numerics = "hybrid-cpu-1"
 
     def __init__(self, kernels: Any) -> None:
-        self.kernels, self.threads = kernels, kernels.threads
+        self.plain, self.threads = kernels, kernels.threads  # `plain` runs full attention
 
     geglu = staticmethod(rows.geglu)
     sigmoid_gate = staticmethod(rows.sigmoid_gate)
@@ -60,12 +60,12 @@ class CpuHybridKernels:
         call_all([partial(getattr(self, name), *each[name]) for name in names for each in trials])
 
     def _trial_arguments(self, tokens: int) -> dict[str, tuple[Any, ...]]:
-        x, qkv, wide = (self.kernels.buffer(tokens, width) for width in (2, 6, 10))
-        heads, cache = qkv.reshape(tokens, 3, 2), self.kernels.new_kv((1, 2, 1, 1, tokens, 2))[0]
+        x, qkv, wide = (self.plain.buffer(tokens, width) for width in (2, 6, 10))
+        heads, cache = qkv.reshape(tokens, 3, 2), self.plain.new_kv((1, 2, 1, 1, tokens, 2))[0]
         batch = make_batch([Span([0] * tokens, 0, [0], True)], tokens)
         states = StateBatch(self.new_states(1, 2 * recurrent.STRIP), *[batch.token_ids] * 2)
         return {
-            "geglu": (wide, self.kernels.buffer(tokens, 5)),
+            "geglu": (wide, self.plain.buffer(tokens, 5)),
             "sigmoid_gate": (x, x),
             "partial_rope": (heads, 2, batch.positions, x),
             "window_attention": (heads, cache, 2, batch, x.reshape(tokens, 1, 2)),

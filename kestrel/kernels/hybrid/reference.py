@@ -26,6 +26,7 @@ class ReferenceHybridKernels:
     numerics = "hybrid-reference-1"
 
     def __init__(self, kernels: Kernels) -> None:
+        # It runs full attention too: Triton's tiles were not sized for heads of 256.
         self.plain = ReferenceKernels(kernels.dtype, kernels.device)
 
     def geglu(self, gate_up: Tensor, out: Tensor) -> None:
