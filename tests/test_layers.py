@@ -22,6 +22,7 @@ LAYERS = [  # each may import those before it
         "parts",
         "options",
         "tiers",
+        "hybrids",
         "assembly",
         "llm",
         "serve",
