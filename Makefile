@@ -89,8 +89,13 @@ $(COLAB)/.installed: tools/colab-requirements.txt
 	$(COLAB)/bin/python -m pip install -r $<
 	touch $@
 
+.PHONY: test-windows
+test-windows: $(READY) ## Test the engine, kills and some chapters on Windows' Python, under Wine. DAYS="9 30" picks the chapters
+	$(RUN) -m tools.windows $(DAYS) $(if $(ONLY),--only $(ONLY))
+
 lint: $(READY) $(WEB) ## ruff on everything, mypy on the source, ESLint and tsc on the scripts
 	$(RUN) -m ruff check .
+	$(RUN) -m ruff check --preview --select unspecified-encoding kestrel notebooks tools
 	$(RUN) -m ruff format --check .
 	$(RUN) -m mypy
 	cd web && npm run --silent lint

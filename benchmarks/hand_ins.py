@@ -13,9 +13,8 @@ from nbformat.v4 import new_code_cell
 
 from kestrel.course.checking.exercise import Exercise, exercises_of
 from kestrel.course.checking.extract import standalone
-from kestrel.course.grading.chapters import CHAPTERS
 from kestrel.course.grading.notebook import Cell
-from kestrel.course.manifest import DAYS
+from kestrel.course.manifest import CHAPTERS, DAYS
 
 VERDICT = re.compile(r"(Passed|Not right|Not yet)\. ")
 Habit = Callable[[str, str, str], list[str]]  # from an answer, its name and its check, to cells

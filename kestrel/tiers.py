@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kestrel.base.files import with_room_below
 from kestrel.cache.identity import identity
 from kestrel.cache.ledger import Ledger
 from kestrel.cache.policies import POLICIES
@@ -65,7 +66,7 @@ def _stores(
 ) -> list[Tier]:
     stores, owner = list[Tier](), ledger.owner
     if options.cache_dir is not None:
-        folder = Path(options.cache_dir).expanduser().absolute()
+        folder = with_room_below(Path(options.cache_dir).expanduser().absolute())
         tier = SharedTier(connection.public_url, label.model, label.engine) if connection else None
         records = Records(folder, options.cache_bytes, tier)
         if parts.store is DiskStore:

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from tools.book.source import how_to_get, source_files, write_zip
+from tools.book.source import how_to_get, how_to_install, source_files, write_zip
 
 CONFIG = 'repository:\n  url: "{}"\n  branch: "main"\n'
 
@@ -47,6 +47,19 @@ def test_set_up_offers_the_zip_and_the_address_if_there_is_one(clone):
     (clone / "_config.yml").write_text(CONFIG.format("https://github.com/a/b"))
     assert "unzip kestrel-course.zip" in how_to_get(clone)
     assert "git clone https://github.com/a/b kestrel-course\n" in how_to_get(clone)
+
+
+def test_the_install_commands_need_no_git_with_any_address(clone):
+    zipped = "./kestrel-course.zip[lab]"
+    for url, wanted in {
+        "": zipped,
+        "https://example.org/a/b": zipped,
+        "https://github.com/a/b": "kestrel-course[lab] @ https://github.com/a/b/archive/main.zip",
+    }.items():
+        (clone / "_config.yml").write_text(CONFIG.format(url))
+        page = how_to_install(clone)
+        assert page.count(f'pip install "{wanted}"\n') == page.count("kestrel lab\n") == 2
+        assert ('href="../kestrel-course.zip"' in page) == (wanted == zipped)
 
 
 def test_a_copy_with_no_list_of_its_files_offers_none(tmp_path):

@@ -26,9 +26,8 @@ from grading_kit import (
 )
 
 from kestrel.course.checking.exercise import Wrong, number
-from kestrel.course.grading.chapters import CHAPTERS
 from kestrel.course.grading.exam import digest, read_exam
-from kestrel.course.manifest import DAYS, PACKAGE
+from kestrel.course.manifest import CHAPTERS, DAYS, PACKAGE
 
 pytestmark = pytest.mark.usefixtures("no_kernels")
 

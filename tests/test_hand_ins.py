@@ -22,10 +22,10 @@ from kestrel.course.checking.exercise import exercises_of
 from kestrel.course.checking.extract import standalone
 from kestrel.course.grading import archive
 from kestrel.course.grading.archive import File, Unpacker
-from kestrel.course.grading.chapters import CHAPTERS
 from kestrel.course.grading.notebook import day_of_exercise, days_begun, read_cells
 from kestrel.course.grading.owners import owners_of
 from kestrel.course.grading.submissions import HandIn
+from kestrel.course.manifest import CHAPTERS
 
 
 def owners(*names, root="submissions"):

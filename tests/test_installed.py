@@ -16,7 +16,8 @@ from serving import JSON, TEXT, until
 from support import prompt
 
 import kestrel
-from kestrel.course.labs.replicas import started
+from kestrel.course.labs.replicas import free_port, started
+from kestrel.course.manifest import CHAPTERS, DAYS
 
 ROOT = Path(__file__).parents[1]
 UP, LEFT, CTRL_C, CTRL_D = "\x1b[A", "\x1b[D", "\x03", "\x04"
@@ -27,7 +28,9 @@ def command(tmp_path_factory):
     """A new environment that has the wheel, and sees this one's other packages."""
     home = tmp_path_factory.mktemp("installed")
     shutil.copytree(ROOT / "kestrel", home / "src/kestrel", ignore=lambda *_: ["__pycache__"])
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
+    shutil.copytree(ROOT / "notebooks", home / "src/notebooks")
+    (home / "src/notebooks/my own.ipynb").touch()
+    for name in ("pyproject.toml", "setup.py", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, home / "src")
     pip = sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"
     subprocess.check_call([*pip, "wheel", "--no-deps", "-w", home, home / "src"])
@@ -66,6 +69,21 @@ def test_it_is_the_wheel_that_runs(command):
     )
     where = run(python, "-c", "import kestrel; print(kestrel.__file__)").stdout.decode()
     assert where.startswith(str(command.parents[1]))
+
+
+def test_lab_copies_the_wheels_chapters_and_serves_them(command, tmp_path, monkeypatch):
+    for name in ("HOME", "JUPYTER_RUNTIME_DIR", "JUPYTER_CONFIG_DIR"):
+        monkeypatch.setenv(name, str(tmp_path))
+    flags = "--no-browser", "--port", free_port(), "--ip=127.0.0.1", "--allow-root"
+    with started([command, "lab", *flags, "--IdentityProvider.token=t"]) as (_, log):
+        until(lambda: "is running at" in log.read_text(), seconds=120)
+        url = re.search(r"http://127.0.0.1:\d+", log.read_text())[0]
+        with urlopen(f"{url}/api/contents?token=t") as response:
+            listed = sorted(each["name"] for each in json.load(response)["content"])
+    assert listed == [day.notebook for day in DAYS.values()]
+    for name in listed:
+        assert Path("kestrel-chapters", name).read_bytes() == (CHAPTERS / name).read_bytes()
+    assert len(list(command.parents[1].rglob("*.ipynb"))) == len(DAYS)
 
 
 class Terminal:

@@ -54,7 +54,7 @@ def test_an_address_reaches_the_button_and_the_cell_and_can_be_taken_back(clone)
     title, set_up, *_ = nbformat.read(clone / "notebooks" / CHAPTER, 4).cells
     assert address.setting(clone) == (URL, "abc123")
     assert f"/github/owner/kestrel/blob/gh-pages/notebooks/{CHAPTER}" in title.source
-    assert title.source.count("Open in Colab") == 1 and "@abc123" in set_up.source
+    assert title.source.count("Open in Colab") == 1 and "/abc123.zip" in set_up.source
     address.apply(clone, "", "main")
     assert contents(clone) == before
 
@@ -79,7 +79,9 @@ def test_the_cell_installs_only_when_kestrel_is_missing_and_pins_the_rest(monkey
     monkeypatch.setattr(metadata, "distributions", lambda name=None: [] if name else found())
     run_cell(address.set_up(URL, "abc123"), shell)
     [(line, pins)] = calls
-    assert line.endswith(f'"kestrel-course[course] @ git+{URL}@abc123"')
+    assert line.endswith(f'"kestrel-course[course] @ {URL}/archive/abc123.zip"')
+    run_cell(address.set_up("https://example.org/k", "abc123"), shell)
+    assert calls[1][0].endswith('"kestrel-course[course] @ git+https://example.org/k@abc123"')
     assert f"numba==={metadata.version('numba')}" in pins
     with pytest.raises(RuntimeError, match="no public address"):
         run_cell(address.set_up("", "main"))

@@ -13,6 +13,7 @@ GPU_RUN = "benchmarks/gpu_run.ipynb"  # not a chapter: it needs the tests and th
 GPU_DOC = "docs/gpu.md"  # has that notebook's button
 # Both values end up in a shell command, so nothing that a shell would act on is allowed.
 URL = re.compile(r"(https://[\w.-]+(:\d+)?|file://)(/[\w.~-]+)+", re.ASCII)
+GITHUB = re.compile(r"https://github\.com/([^/]+/[^/]+)", re.I)
 COMMIT = re.compile(r"\w[\w./-]*", re.ASCII)
 SETTING = re.compile(r'^repository:\n  url: *"?([^"\n]*)"?\n  branch: *"?([^"\n]*)"?$', re.M)
 BUTTON = re.compile(r'\n\n<p class="colab">.*</p>')
@@ -41,13 +42,14 @@ if keep_on_drive and "google.colab" in sys.modules:
             sep="\\n",
         )"""
 INSTALL = """\
-    url = "{url}"
-    wanted = f"kestrel-course[course] @ git+{{url}}@{commit}"
+    source = "{source}"
+    wanted = f"kestrel-course[course] @ {{source}}"
 """
 PIP = """\
     present = {{package.name for package in metadata.distributions()}} - {{None}}
-    with tempfile.NamedTemporaryFile("w", buffering=1) as pins:
-        pins.writelines(f"{{name}}==={{metadata.version(name)}}\\n" for name in present)
+    with tempfile.TemporaryDirectory() as scratch:
+        with open(f"{{scratch}}/pins.txt", "w", encoding="utf-8") as pins:
+            pins.writelines(f"{{name}}==={{metadata.version(name)}}\\n" for name in present)
         !"{{sys.executable}}" -m pip install -q -c "{{pins.name}}" "{{wanted}}"{more}"""
 SOURCE_SET_UP = """\
 # @title Set-up: fetches Kestrel's source if it is missing, and upgrades nothing
@@ -72,7 +74,7 @@ NO_ADDRESS = """\
 
 def button(url: str, notebook: str) -> str:
     """`notebook` is its path in the repository, which is also its path on the site."""
-    if repository := re.fullmatch(r"https://github\.com/([^/]+/[^/]+)", url, re.I):
+    if repository := GITHUB.fullmatch(url):
         link = f"https://colab.research.google.com/github/{repository[1]}/blob/{PUBLISHED}"
         return f'<p class="colab"><a href="{link}/{notebook}">Open in Colab</a></p>'
     why = (
@@ -83,11 +85,17 @@ def button(url: str, notebook: str) -> str:
     return f'<p class="colab"><s>Open in Colab</s> <small>{why}</small></p>'
 
 
+def archive(url: str, commit: str) -> str | None:
+    """The address of a zip that pip installs with no git, if the host is known to offer one."""
+    return f"{url}/archive/{commit}.zip" if GITHUB.fullmatch(url) else None
+
+
 def set_up(url: str, commit: str) -> str:
     url = url.replace("file:///", "file://localhost/")  # older pips refuse a URL with no host
     names = ["os", "sys", "tempfile"] if url else ["os", "sys"]
     imports = "".join(f"import {name}\n" for name in names) + "from importlib import metadata\n"
-    install = (INSTALL + PIP).format(url=url, commit=commit, more="") if url else NO_ADDRESS
+    source = archive(url, commit) or f"git+{url}@{commit}"
+    install = (INSTALL + PIP).format(source=source, more="") if url else NO_ADDRESS
     return SET_UP.format(imports=imports, install=install)
 
 

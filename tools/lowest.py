@@ -21,8 +21,8 @@ DOWNLOAD = "from kestrel.model.hub import *; assert locate(DEFAULT_MODEL, weight
 
 
 def lowest_pins() -> list[str]:
-    ranges = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    bounds = dict(re.findall(r"^([\w-]+)>=([\d.]+)", "\n".join(ranges), re.M))
+    ranges = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
+    bounds = dict(re.findall(r"^([\w-]+)>=([\d.]+)$", "\n".join(ranges), re.M))
     return [f"{name}=={version}" for name, version in bounds.items() if name not in HEAVY]
 
 

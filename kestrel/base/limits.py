@@ -44,7 +44,7 @@ def usable_memory(on_machine: int, root: Path = Path("/")) -> int:
 
 def read(path: Path) -> str:
     """One of Linux's small files about the system, or "" where there is none."""
-    return path.read_text().strip() if path.exists() else ""
+    return path.read_text("utf-8").strip() if path.exists() else ""
 
 
 def _cpu_quota(group: Path) -> str:

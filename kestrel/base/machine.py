@@ -1,8 +1,10 @@
 """What the operating system says about this machine's CPU and its caches (day 1)."""
 
+import ctypes
 import mmap
 import platform
 import re
+import struct
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -21,6 +23,8 @@ class CacheLevel:
 
 
 TYPICAL = (CacheLevel("L1", 32 << 10, 8), CacheLevel("L2", 1 << 20, 16))
+WINDOWS_RECORD = struct.Struct("<QI4xBBHII4x")  # SYSTEM_LOGICAL_PROCESSOR_INFORMATION, of a cache
+A_CACHE, WITH_DATA = 2, (0, 2)  # RelationCache; CacheUnified and CacheData
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,10 @@ def in_bytes(size: float) -> str:
 
 def this_machine() -> Machine:
     """The machine that this code is running on."""
-    name, line, caches = from_sysctl(_sysctl()) if sys.platform == "darwin" else from_linux()
+    if sys.platform == "win32":
+        name, line, caches = from_windows(*_ask_windows())
+    else:
+        name, line, caches = from_sysctl(_sysctl()) if sys.platform == "darwin" else from_linux()
     return Machine(
         name=name or platform.machine(),
         cpus=usable_cpus(),
@@ -86,5 +93,28 @@ def from_sysctl(report: str) -> tuple[str, int, list[CacheLevel]]:
     return values.get("machdep.cpu.brand_string", ""), line, caches
 
 
+def from_windows(name: str, records: bytes) -> tuple[str, int, list[CacheLevel]]:
+    """The same from the records of `GetLogicalProcessorInformation`, for the first CPU."""
+    line, caches = 0, {}
+    for cpus, about, level, ways, line_bytes, size, holds in WINDOWS_RECORD.iter_unpack(records):
+        if about == A_CACHE and cpus & 1 and holds in WITH_DATA and size:
+            caches[level] = CacheLevel(f"L{level}", size, ways if 0 < ways < 255 else None)
+            line = line_bytes
+    return name.strip(), line, [caches[level] for level in sorted(caches)]
+
+
 def _sysctl() -> str:
-    return subprocess.check_output(["/usr/sbin/sysctl", "hw", "machdep.cpu"], text=True)
+    return subprocess.check_output(["/usr/sbin/sysctl", "hw", "machdep.cpu"], encoding="utf-8")
+
+
+if sys.platform == "win32":
+    import winreg
+
+    def _ask_windows() -> tuple[str, bytes]:
+        place = r"HARDWARE\DESCRIPTION\System\CentralProcessor\0"
+        with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, place) as key:
+            name = winreg.QueryValueEx(key, "ProcessorNameString")[0]
+        ask, size = ctypes.windll.kernel32.GetLogicalProcessorInformation, ctypes.c_uint32()
+        ask(None, ctypes.byref(size))  # how much room it needs
+        ask(records := ctypes.create_string_buffer(size.value), ctypes.byref(size))
+        return name, records.raw

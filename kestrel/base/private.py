@@ -1,9 +1,11 @@
 """Make files and folders for their owner alone (day 12)."""
 
 import os
+import secrets
 import stat
-import tempfile
 from pathlib import Path
+
+from kestrel.base.files import delete, patiently
 
 
 def make_private_folder(folder: Path) -> None:
@@ -16,13 +18,14 @@ def make_private_folder(folder: Path) -> None:
 def write_private(path: Path, content: bytes) -> None:
     """If it fails, as on a full disk, the file keeps what it had."""
     make_private_folder(path.parent)
-    descriptor, temporary = tempfile.mkstemp(prefix=f"{path.name}.", dir=path.parent)
+    # Not `mkstemp`: on Windows, in a folder that it may not write to, it tries name after name.
+    temporary = path.with_name(f"{path.name}.{secrets.token_hex(8)}")
+    temporary.touch(mode=0o600, exist_ok=False)
     try:
-        with open(descriptor, "wb") as file:
-            file.write(content)
-        os.replace(temporary, path)
+        temporary.write_bytes(content)
+        patiently(os.replace, temporary, path)
     finally:
-        Path(temporary).unlink(missing_ok=True)
+        delete(temporary)
 
 
 def private(path: str, flags: int) -> int:

@@ -49,7 +49,7 @@ class Prefetcher:
         It takes at most as long as has passed since the last call, so steps take twice as long.
         """
         self._news.clear()
-        now = time.monotonic()
+        now = time.perf_counter()
         end = now + min(now - self._collected, LONGEST_SLICE)
         while ready := [fetch for fetch in self.under_way if not fetch.arrived.empty()]:
             for fetch in ready:
@@ -58,17 +58,17 @@ class Prefetcher:
                     fetch.blocks[fingerprint] = block
                 else:
                     fetch.stop()
-            if time.monotonic() > end:
+            if time.perf_counter() > end:
                 self._news.set()  # more may be waiting
                 break
-        self._collected = time.monotonic()
+        self._collected = time.perf_counter()
 
     def wait(self, place: Place, seconds: float = math.inf) -> bool:
         """Collect until a fetch ends, or for `seconds`. Return whether one did."""
-        start, watched = time.monotonic(), self.under_way
+        start, watched = time.perf_counter(), self.under_way
         while self.under_way:
             some = any(fetch.done for fetch in watched)
-            left = start + (GATHER_SECONDS if some else seconds) - time.monotonic()
+            left = start + (GATHER_SECONDS if some else seconds) - time.perf_counter()
             if left <= 0:
                 break
             self._news.wait(min(left, 1))

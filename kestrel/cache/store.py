@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kestrel.base.files import delete, patiently
 from kestrel.cache import blockfile
 
 TICK = 1_000  # nanoseconds between a block's time and its parent's
@@ -50,7 +51,7 @@ class DiskStore:
     def load(self, fingerprint: bytes) -> np.ndarray | None:
         path = self.path(fingerprint)
         try:
-            return blockfile.decode(fingerprint, path.read_bytes())
+            return blockfile.decode(fingerprint, patiently(path.read_bytes))
         except FileNotFoundError:
             return None
         except ValueError as error:
@@ -96,7 +97,7 @@ class DiskStore:
         """Delete all that Kestrel wrote here, and the folders that this leaves empty."""
         files, shards = list(self.files()), self._shards()
         for file in files:
-            Path(file.path).unlink(missing_ok=True)
+            delete(file.path)
         for folder in (*shards, *{shard.parent for shard in shards}, self.home):
             with suppress(OSError):  # it holds something else, or an engine is writing to it
                 folder.rmdir()
@@ -104,7 +105,7 @@ class DiskStore:
 
     def expel(self, file: File) -> None:
         """Delete a file to make room."""
-        Path(file.path).unlink(missing_ok=True)
+        delete(file.path)
 
     def _shards(self) -> list[Path]:
         folders = self.home.glob("*/*/")
@@ -119,12 +120,12 @@ class DiskStore:
         try:
             temporary.touch(mode=0o600, exist_ok=False)
             temporary.write_bytes(content)
-            temporary.replace(path)
+            patiently(temporary.replace, path)  # Windows refuses while either file is open
             os.utime(path, ns=(stamp, stamp))
         except FileNotFoundError:
             pass  # another process has deleted it already, to make room
         finally:
-            temporary.unlink(missing_ok=True)
+            delete(temporary)
 
     def _make_room(self, size: int, stamp: float) -> bool:
         """Measure the folder, and delete files older than `stamp` until `size` more bytes fit.
@@ -135,7 +136,7 @@ class DiskStore:
         slack, now, files = self.quota // 16, time.time_ns(), []
         for file in self.files():
             if file.path.endswith(".tmp") and now - file.time > ABANDONED:
-                Path(file.path).unlink(missing_ok=True)
+                delete(file.path)
             else:
                 files.append(file)
         room = self.quota - sum(file.size for file in files)

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from kestrel.base.files import patiently
+
 if TYPE_CHECKING:
     from kestrel import LLM
 
@@ -56,8 +58,9 @@ class Conversation:
         temporary = path.with_name(f"{path.name}.{secrets.token_hex(4)}.tmp")
         try:
             temporary.touch(0o600)
-            temporary.write_text(json.dumps(content | {"dropped": self.first}, indent=1) + "\n")
-            temporary.replace(path)
+            text = json.dumps(content | {"dropped": self.first}, indent=1)
+            temporary.write_bytes(f"{text}\n".encode())
+            patiently(temporary.replace, path)
         except OSError as error:
             if os.path.exists(temporary):
                 temporary.unlink()

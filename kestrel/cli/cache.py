@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option, Typer
 
+from kestrel.base.files import with_room_below
 from kestrel.cli.shell import ENGINE_FLAGS, app, notes
 
 if TYPE_CHECKING:
@@ -181,7 +182,7 @@ def _open(folder: Path) -> "DiskStore":
 
     if not folder.expanduser().is_dir():
         raise ValueError(f"{folder} is not a folder. Give the one that the engine was given.")
-    return DiskStore(folder.expanduser(), quota=0)  # neither command saves or tidies
+    return DiskStore(with_room_below(folder.expanduser()), quota=0)  # no command saves or tidies
 
 
 def _damaged(store: "DiskStore", block: Path) -> bool:

@@ -67,7 +67,6 @@ def grade(
             tell_what_is_optional,
         )
         from kestrel.course.grading.adjust import read_adjustments
-        from kestrel.course.grading.chapters import CHAPTERS
         from kestrel.course.grading.classwork import Classwork
         from kestrel.course.grading.gradebook import entries_of
         from kestrel.course.grading.imports import NEW_TITLE, column_for
@@ -81,6 +80,7 @@ def grade(
         from kestrel.course.grading.sandbox import require_hidden
         from kestrel.course.grading.sheet import write_sheet
         from kestrel.course.grading.weights import read_weights
+        from kestrel.course.manifest import CHAPTERS
 
     for flag, given in {"weights": weights, "adjust": adjust, "late": late, "due": due}.items():
         if given and not report:

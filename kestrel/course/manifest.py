@@ -7,6 +7,8 @@ from functools import cache
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1]
+# A wheel has them inside the package, where setup.py puts them. The source has them beside it.
+CHAPTERS = (PACKAGE if (PACKAGE / "notebooks").is_dir() else PACKAGE.parent) / "notebooks"
 APPENDIX = 31  # the first. Others are numbered on from it
 PARTS = {  # by first day
     1: "I. The CPU's caches",

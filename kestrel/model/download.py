@@ -23,6 +23,7 @@ from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import WeakFileLock, build_hf_headers
 
 from kestrel.base.bars import Bar
+from kestrel.base.files import delete, patiently
 from kestrel.model.jsonfile import INDEX, WHOLE, weight_files
 
 
@@ -72,7 +73,11 @@ def download(model: str, name: str, folder: Path) -> None:
         with WeakFileLock(blob.with_suffix(".lock")):
             if not blob.exists():
                 _complete(url, name, about.size, blob)
-    hf_hub_download(model, name, revision=folder.name)  # finds the blob, and links to it
+            placed = Path(hf_hub_download(model, name, revision=folder.name))  # a link to the blob
+            if not placed.is_symlink():  # Windows lets few users make links, so it is a copy
+                delete(blob)
+    else:
+        hf_hub_download(model, name, revision=folder.name)
 
 
 def _download_weights(model: str, folder: Path) -> None:
@@ -111,4 +116,4 @@ def _complete(url: str, name: str, size: int | None, blob: Path) -> None:
     if not sound:
         part.unlink()
         raise OSError(f"{name} arrived damaged")
-    part.rename(blob)
+    patiently(part.replace, blob)

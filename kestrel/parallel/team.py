@@ -1,13 +1,15 @@
 """Start the workers, talk to them, and leave none behind (appendix 31)."""
 
 import os
+import socket
 import subprocess
 import sys
 import time
 import weakref
-from multiprocessing.connection import Connection, Pipe
+from multiprocessing.connection import Connection
 from typing import Any
 
+from kestrel.base.children import start_with
 from kestrel.parallel.group import TIMEOUT
 
 GRACE_SECONDS = 2
@@ -24,10 +26,12 @@ class Team:
         self.processes: list[subprocess.Popen[bytes]] = []
         self.stop = weakref.finalize(self, _stop, self.pipes, self.processes)  # at exit, too
         for _ in range(workers):
-            ours, theirs = Pipe()
-            self.pipes.append(ours)
+            ours, theirs = socket.socketpair()
+            for end in ours, theirs:
+                end.setblocking(True)  # whatever default the program has set
+            self.pipes.append(Connection(ours.detach()))
             with theirs:
-                self.processes.append(_start(theirs.fileno()))
+                self.processes.append(_start(theirs))
 
     def tell(self, *order: object) -> None:
         for pipe in self.pipes:
@@ -39,13 +43,12 @@ class Team:
         return [pipe.recv() for pipe in self.pipes]
 
 
-def _start(pipe: int) -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", "kestrel.parallel.worker", str(pipe)],
+def _start(pipe: socket.socket) -> subprocess.Popen[bytes]:
+    """Ctrl-C is for the leader alone, which finishes its step first."""
+    return start_with(
+        pipe,
+        [sys.executable, "-P", "-m", "kestrel.parallel.worker"],
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},  # the leader's own Kestrel
-        stdin=subprocess.DEVNULL,
-        pass_fds=[pipe],
-        start_new_session=True,  # Ctrl-C is for the leader, which finishes its step first
     )
 
 

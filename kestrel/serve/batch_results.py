@@ -4,15 +4,16 @@ The output is the only record of what is done. When a row has run again, its lat
 and the earlier one is dropped as the job ends.
 """
 
-import fcntl
 import json
 import os
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from kestrel.base.files import delete, patiently
+from kestrel.base.locks import exclusive
 from kestrel.base.private import private
 from kestrel.serve.batch_files import ID_PREFIX
 
@@ -81,8 +82,7 @@ class Results:
 @contextmanager
 def open_results(path: Path, requests: Path, ids: Collection[str]) -> Iterator[Results]:
     """Nothing is changed until all that the file holds is known to be from these requests."""
-    with open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        _lock(file, path)
+    with _only_writer(path), open(path, "a+b") as file:
         results, whole = _read(file, path)
         strays = results.line_of.keys() - ids
         if answered := strays - results.failures.keys():
@@ -102,13 +102,14 @@ def open_results(path: Path, requests: Path, ids: Collection[str]) -> Iterator[R
         _drop_outdated(results, path.resolve())
 
 
-def _lock(file: BinaryIO, path: Path) -> None:
+def _only_writer(path: Path) -> ExitStack:
+    """It makes the file if there is none."""
+    os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
-            raise BlockingIOError
+        (held := ExitStack()).enter_context(exclusive(path, wait=False))
     except BlockingIOError:
         raise ValueError(f"Another kestrel batch is writing {path}.") from None
+    return held
 
 
 def _read(file: BinaryIO, path: Path) -> tuple[Results, int]:
@@ -132,14 +133,15 @@ def _drop_outdated(results: Results, path: Path) -> None:
     if not outdated:
         return
     results.file.seek(0)
-    with open(temporary := path.with_name(f".{path.name}.tmp"), "wb", opener=private) as new:
-        try:
+    temporary = path.with_name(f".{path.name}.tmp")
+    try:
+        with results.file, open(temporary, "wb", opener=private) as new:
             new.writelines(line for n, line in enumerate(results.file) if n not in outdated)
             new.flush()
             os.fsync(new.fileno())
-            temporary.replace(path)
-        finally:
-            temporary.unlink(missing_ok=True)
+        patiently(temporary.replace, path)  # once both are closed, as Windows demands
+    finally:
+        delete(temporary)
 
 
 def _number(id_: str) -> int:

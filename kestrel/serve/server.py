@@ -24,6 +24,7 @@ from kestrel.serve.loop import EngineLoop
 from kestrel.serve.reading import RequestReader
 from kestrel.serve.records import PromptLog, recorded
 
+STOP_SIGNALS = "SIGTERM", "SIGINT", "SIGBREAK"  # the last is Ctrl-Break, which only Windows has
 LAST_WORDS = 1  # seconds after the grace, in which a client can read why its reply ended
 SEND_BUFFER = 1 << 16  # bytes. Left to itself, Linux takes megabytes for a client that never reads.
 MADE_KEY = (
@@ -96,7 +97,7 @@ class Server:
 
     def run(self) -> None:
         """Serve from the main thread until SIGTERM or Ctrl-C. A second one cuts the grace short."""
-        numbers = signal.SIGTERM, signal.SIGINT
+        numbers = [each for each in signal.Signals if each.name in STOP_SIGNALS]
         before = {number: signal.signal(number, lambda *_: self.stop()) for number in numbers}
         try:
             self._serve()

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from kestrel.base.files import delete
 from kestrel.cache.store import DiskStore, File
 from kestrel.upkeep.labels import Label, Selection, read_header
 from kestrel.upkeep.notices import EMPTY_NOTICE, NOTICE, alone_in, post, post_empty
@@ -21,26 +22,26 @@ def clear(
     home, deleted = store.home, Deleted()
     may_lack_labels = not of_a_key or (home / KEYS_UNLABELLED).exists()
 
-    def delete() -> None:
+    def delete_chosen() -> None:
         for file in store.files():
             label, size = read_header(file.path)
             may_be = not size or (may_lack_labels and block_bytes in (None, size))
             if selection.covers(label) if label else may_be:
-                Path(file.path).unlink(missing_ok=True)
+                delete(file.path)
                 deleted[file] = label
 
     with alone_in(home.parent) as alone:
         if alone:
             for name in (NOTICE, EMPTY_NOTICE):
-                (home / name).unlink(missing_ok=True)
+                delete(home / name)
         elif not _posted(home, selection):
-            delete()  # to make room for the notice
+            delete_chosen()  # to make room for the notice
             if not _posted(home, selection):
                 post_empty(home)
-        delete()
+        delete_chosen()
         if selection == Selection():
             for name in (TALLY, KEYS_UNLABELLED) if alone else (TALLY,):
-                (home / name).unlink(missing_ok=True)
+                delete(home / name)
             store.clear()  # the empty folders
     return deleted
 

@@ -5,17 +5,18 @@ a line to a notice, which engines look at before each save and each new request.
 shared lock on the folder, only to show that it is there: with no engine, no notice is needed.
 """
 
-import fcntl
 import json
 import os
 import secrets
 import threading
 import time
 from collections.abc import Hashable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
+from kestrel.base.files import patiently
+from kestrel.base.locks import HAS_SHARED_LOCKS, exclusive, shared
 from kestrel.base.private import make_private_folder, write_private
 from kestrel.upkeep.labels import Selection
 
@@ -31,7 +32,7 @@ def post(home: Path, selection: Selection) -> None:
     """
     make_private_folder(home)
     with ExitStack() as held:
-        _lock(home, fcntl.LOCK_EX, held)
+        _take(exclusive(home), held)
         content = _read(home / NOTICE) + _line(selection)
         if len(content) > MOST_BYTES:
             content = _line(Selection()) + content[content.index(b"\n", -MOST_BYTES // 2) :]
@@ -47,9 +48,9 @@ def post_empty(home: Path) -> None:
 
 @contextmanager
 def alone_in(folder: Path) -> Iterator[bool]:
-    """On a file system that has no locks, an engine may always be there."""
+    """On Windows, or a file system that has no locks, an engine may always be there."""
     with ExitStack() as held:
-        yield _lock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB, held)
+        yield HAS_SHARED_LOCKS and _take(exclusive(folder, wait=False), held)
 
 
 class Notices:
@@ -72,7 +73,7 @@ class Notices:
             if (inode := self.home.parent.stat().st_ino) != self._folder:
                 self.leave()
                 self._folder = inode
-                _lock(self.home.parent, fcntl.LOCK_SH, self._held)
+                _take(shared(self.home.parent), self._held)
 
     def leave(self) -> None:
         self._held.close()
@@ -109,7 +110,7 @@ def _line(selection: Selection) -> bytes:
 
 def _read(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        return patiently(path.read_bytes)
     except OSError:
         return b""
 
@@ -122,10 +123,9 @@ def _stamp(path: Path) -> tuple[int, int, int] | None:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def _lock(folder: Path, how: int, held: ExitStack) -> bool:
+def _take(lock: AbstractContextManager[None], held: ExitStack) -> bool:
     try:
-        held.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
-        fcntl.flock(descriptor, how)
+        held.enter_context(lock)
     except OSError:
         return False
     return True

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from kestrel.base.files import delete
 from kestrel.cache import blockfile
 from kestrel.cache.ledger import Ledger
 from kestrel.cache.store import DiskStore, File
@@ -66,7 +67,7 @@ class LabelledStore(DiskStore, Tier):
             return False
         self.notices.attend()
         if cleared := not self.owner(fingerprint):
-            self.path(fingerprint).unlink(missing_ok=True)
+            delete(self.path(fingerprint))
         return not cleared
 
     def owner(self, fingerprint: bytes) -> str | None:

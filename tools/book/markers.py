@@ -9,7 +9,7 @@ from typing import Any
 from kestrel.course.figures.front import six_scales
 from kestrel.course.manifest import DAYS, PARTS
 from tools.book.places import ROOT, page_of
-from tools.book.source import how_to_get
+from tools.book.source import how_to_get, how_to_install
 
 
 def day_map(pages: Collection[str]) -> str:
@@ -43,6 +43,7 @@ FILLERS = {
     "start": ways_to_start,
     "days": day_map,
     "scales": lambda pages: six_scales()._repr_html_(),
+    "install": lambda pages: how_to_install(ROOT),
     "source": lambda pages: how_to_get(ROOT),
 }
 

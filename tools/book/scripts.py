@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from kestrel.course.checking.exercise import exercises_of
-from kestrel.course.grading.chapters import CHAPTERS, chapter_of, on_the_main_path
-from kestrel.course.manifest import DAYS, Day
+from kestrel.course.grading.chapters import chapter_of, on_the_main_path
+from kestrel.course.manifest import CHAPTERS, DAYS, Day
 from kestrel.course.page.engine.roster import why_not_here
 from kestrel.course.reader import saved
 from tools.book.model import publish_model

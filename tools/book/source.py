@@ -5,13 +5,28 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
-from tools.address import setting
+from tools.address import archive, setting
 from tools.book.places import ROOT
 
 FOLDER = "kestrel-course"  # not "kestrel", which Python could take for the package
 LIST = ".source-files"  # stands in for git in an unpacked copy
 # A zip has no time zones, and a file that seems to come from the future confuses make.
 DATE = (2020, 1, 1, 0, 0, 0)
+NO_ZIP = f"Ask the host of this book for `{FOLDER}.zip`."
+COMMANDS = """\
+On Windows, in PowerShell or the Command Prompt:
+
+```text
+py -m pip install "{wanted}"
+py -m kestrel lab
+```
+
+On macOS and Linux:
+
+```sh
+python3 -m venv ~/kestrel-env && ~/kestrel-env/bin/pip install "{wanted}"
+~/kestrel-env/bin/kestrel lab
+```"""
 
 
 def source_files(root: Path) -> list[str]:
@@ -50,6 +65,19 @@ def how_to_get(root: Path) -> str:
     return (
         "\n\n".join(steps) or "This copy of the book has no source to offer. Ask its host for it."
     )
+
+
+def how_to_install(root: Path) -> str:
+    """Markdown too: each system's two commands, which need no git and no make."""
+    if address := archive(*setting(root)):
+        wanted, first = f"{FOLDER}[lab] @ {address}", "Open a terminal, and type two commands."
+    else:
+        link = f'<a href="../{FOLDER}.zip" download>{FOLDER}.zip</a>'
+        wanted = f"./{FOLDER}.zip[lab]"
+        first = (
+            f"Download {link}, and leave it as a zip." if source_files(root) else NO_ZIP
+        ) + " Open a terminal in its folder, and type two commands."
+    return f"{first}\n\n{COMMANDS.format(wanted=wanted)}"
 
 
 def publish(app: Any, error: Exception | None) -> None:

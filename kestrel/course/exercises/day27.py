@@ -18,6 +18,7 @@ from kestrel.course.exercises.tiers import check_place, check_restore, check_sav
 from kestrel.lessons.crashes.faults import files_in
 
 SIZE = 4096  # bytes in most of the blocks that the checks store
+HAS_MODES = sys.platform != "win32"  # Windows acts on `mode=0o700`, but `stat` does not show it
 OTHER_SIZES = {"S": 600, "L": 3 * SIZE + 100}  # by the first letter of a block's name
 
 
@@ -137,7 +138,7 @@ def _check_sizes(new_store: Any, folder: Path) -> None:
         raise Wrong(f"All four blocks of a chain are there, and touch gave {present}.")
     for path in files_in(folder):
         on_the_way = [path, *(each for each in path.parents if each.is_relative_to(folder))]
-        if all(each.stat().st_mode & 0o077 for each in on_the_way):
+        if HAS_MODES and all(each.stat().st_mode & 0o077 for each in on_the_way):
             raise Wrong("Other users can get at your files. Make your folder with `mode=0o700`.")
     total = _bytes_in(folder)
     for quota, right in [(total, names), (total - 1, names[:3])]:

@@ -7,9 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from kestrel.course.grading.notebook import Cell, days_begun, exercises_on, read_cells
-from kestrel.course.manifest import PACKAGE
 
-CHAPTERS = PACKAGE.parent / "notebooks"  # in the source folder. An installed wheel has none
 HEADING = re.compile(r"# (Day|Appendix) \d+: ")
 SECTION = re.compile(r"^## (.*)", re.M)
 FURTHER = "Going further"  # a section whose heading starts so is not on the main path

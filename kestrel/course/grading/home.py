@@ -1,12 +1,16 @@
 """A kernel's home folder. Students may reuse what the rehearsal compiled, and share nothing."""
 
+import os
 import shutil
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from kestrel.course.manifest import PACKAGE
 
 NUMBA = ".cache/numba"
+LINK: Callable[[Path, Path], object] = shutil.copy if sys.platform == "win32" else os.symlink
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class Home:
         home = self.shared if self.is_rehearsal else shutil.copytree(self.shared, own, True)
         return {
             "HOME": str(home),
+            "USERPROFILE": str(home),  # as Windows calls it
             "XDG_CACHE_HOME": str(home / ".cache"),
             "IPYTHONDIR": str(home / ".ipython"),
             "NUMBA_CACHE_DIR": "" if self.is_rehearsal else str(home / NUMBA),
@@ -37,4 +42,4 @@ class Home:
             folder = self.shared / NUMBA / _CacheLocator.get_suitable_cache_subpath(path.parent)
             folder.mkdir(parents=True, exist_ok=True)
             if not (folder / path.name).exists():
-                (folder / path.name).symlink_to(path)
+                LINK(path, folder / path.name)

@@ -16,7 +16,7 @@ PIDFD_OPEN = 434  # a system call, which conda's Python leaves out of `os`
 
 def join(pid: int) -> None:
     """Take its mounts, host name, IPC, users and network. A child forked later has its pids."""
-    last_capability = int(Path("/proc/sys/kernel/cap_last_cap").read_text())
+    last_capability = int(Path("/proc/sys/kernel/cap_last_cap").read_bytes())
     _call("setns", handle := _call("syscall", PIDFD_OPEN, pid, 0), NAMESPACES)
     os.close(handle)
     # Joining a user namespace gives every capability in it, such as that to undo its mounts.

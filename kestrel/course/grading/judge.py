@@ -5,7 +5,6 @@ import importlib
 import json
 import os
 import pickle
-import signal
 import socket
 import sys
 import tempfile
@@ -17,10 +16,12 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, cast, get_args
 
+import psutil
 from ipykernel.kernelapp import IPKernelApp
 from jupyter_client.blocking.client import BlockingKernelClient
 from jupyter_client.connect import write_connection_file
 
+from kestrel.base.children import kill_group
 from kestrel.course.checking.exercise import Exercise, State, Verdict, exercises_of
 from kestrel.course.grading.keyboard import KernelWithoutKeyboard, Shell
 from kestrel.course.grading.notebook import day_of_exercise
@@ -137,7 +138,10 @@ def serve(brief: Brief, line: Line) -> None:
     today.submit = recorder.submit
     address = str(brief.scratch / "kernel.json")
     key = os.urandom(8).hex().encode()
-    write_connection_file(address, ip=str(brief.scratch / "k"), transport="ipc", key=key)
+    if sys.platform == "win32":  # where ZeroMQ cannot use a file as its socket
+        write_connection_file(address, ip="127.0.0.1", key=key)
+    else:
+        write_connection_file(address, ip=str(brief.scratch / "k"), transport="ipc", key=key)
     app = IPKernelApp.instance(kernel_class=KernelWithoutKeyboard)
     app.initialize(["-f", address, "--HistoryManager.enabled=False"])
     cast(Shell, app.shell).tell_lost = lambda name: line.send("lost", name, "")
@@ -153,7 +157,7 @@ def _listen(line: Line, cells: SimpleQueue[str]) -> None:
         while True:
             cells.put(pickle.load(line.incoming))
     finally:
-        os.killpg(0, signal.SIGKILL)
+        kill_group(psutil.Process())
 
 
 def _run_cells(address: str, line: Line, cells: SimpleQueue[str]) -> None:

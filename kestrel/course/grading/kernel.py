@@ -1,11 +1,9 @@
 """A real Jupyter kernel for one notebook, watched from outside so that it cannot stop the rest."""
 
 import json
-import os
 import pickle
 import select
 import shutil
-import signal
 import socket
 import sys
 import tempfile
@@ -18,9 +16,11 @@ from pathlib import Path
 
 import psutil
 
+from kestrel.base.children import kill_group
 from kestrel.course.grading.home import Home
 from kestrel.course.grading.judge import Brief
 from kestrel.course.grading.launch import environment, launched
+from kestrel.course.grading.outputs import NOT_ON_WINDOWS
 from kestrel.course.grading.sandbox import NoSandboxError, View
 from kestrel.course.grading.values import MOST_BYTES
 
@@ -101,16 +101,14 @@ class Kernel:
 def started(
     brief: Brief, files: Mapping[str, Path], home: Home, is_sandboxed: bool, limits: Limits
 ) -> Iterator[Kernel]:
-    """In a new folder that holds copies of `files`. It opens no network port."""
+    """In a new folder that holds copies of `files`. It opens no network port, but on Windows."""
     with ExitStack() as stack:
         scratch = Path(tempfile.mkdtemp()).resolve()
         stack.callback(_remove, scratch)
         for name in "work", "tmp":
             (scratch / name).mkdir()
         for name, path in files.items():
-            with suppress(FileExistsError, NotADirectoryError):  # a zip can name a file as a folder
-                (scratch / "work" / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, scratch / "work" / name)
+            _copy(path, scratch / "work", name)
         settings = environment(is_sandboxed) | home.settle(scratch / "home")
         settings |= {"MY_KESTREL": "my_kestrel", "TMPDIR": str(scratch / "tmp")}
         settings |= {"PIP_DRY_RUN": "1", "PIP_NO_INDEX": "1"}  # `!pip install` must change nothing
@@ -121,15 +119,19 @@ def started(
         if kind != "pid":
             raise NoSandboxError(text)
         kernel.process = psutil.Process(int(text))
-        stack.callback(_end, kernel.process)
+        stack.callback(kill_group, kernel.process)
         kernel.send(replace(brief, scratch=scratch, settings=settings))
         list(kernel.run("", starting))
         yield kernel
 
 
-def _end(kernel: psutil.Process) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(kernel.pid, signal.SIGKILL)
+def _copy(path: Path, work: Path, name: str) -> None:
+    """A zip can name a file as a folder. On Windows, a name may be forbidden, or be a drive."""
+    if sys.platform == "win32" and NOT_ON_WINDOWS.search(name):
+        return
+    with suppress(FileExistsError, NotADirectoryError):
+        (work / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, work / name)
 
 
 def _remove(scratch: Path) -> None:

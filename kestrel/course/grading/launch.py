@@ -16,9 +16,10 @@ from typing import Any
 
 from huggingface_hub import constants
 
+from kestrel.base.children import start_with
 from kestrel.course.grading.sandbox import NoSandboxError, View, bubble, clean_environment, seatbelt
 
-CAN_FORK = sys.platform == "linux"  # macOS's libraries do not survive a fork
+CAN_FORK = sys.platform == "linux"  # macOS's libraries do not survive a fork, and Windows has none
 STARTING = threading.Lock()
 
 
@@ -34,7 +35,7 @@ def prepare(is_sandboxed: bool) -> None:
     if CAN_FORK:
         _forker(is_sandboxed)
     elif is_sandboxed and sys.platform != "darwin":
-        raise NoSandboxError(f"there is none for {sys.platform}")
+        raise NoSandboxError("Kestrel has one only for Linux and macOS")
     elif is_sandboxed:
         with tempfile.TemporaryDirectory() as scratch:
             command = [*seatbelt(View(Path(scratch))), sys.executable, "-P", "-c", "import kestrel"]
@@ -78,14 +79,5 @@ def _forker(is_sandboxed: bool) -> socket.socket:
 
 
 def _python(job: str, line: socket.socket, before: list[str], **options: Any) -> subprocess.Popen:
-    command = [sys.executable, "-m", "kestrel.course.grading.warm", job, str(line.fileno())]
-    return subprocess.Popen(
-        [*before, *command],
-        stdin=DEVNULL,
-        stdout=DEVNULL,
-        stderr=DEVNULL,
-        cwd="/",
-        pass_fds=[line.fileno()],
-        start_new_session=True,
-        **options,
-    )
+    command = [sys.executable, "-m", "kestrel.course.grading.warm", job]
+    return start_with(line, [*before, *command], stdout=DEVNULL, stderr=DEVNULL, cwd="/", **options)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from kestrel.course.grading.chapters import CHAPTERS, chapter_of, texts_in
+from kestrel.course.grading.chapters import chapter_of, texts_in
 from kestrel.course.grading.examiner import Asked, Examiner, asks_a_value, refusal
 from kestrel.course.grading.home import Home
 from kestrel.course.grading.judge import MAX_FEEDBACK, NOT_GRADED, RECORDER, REFUSED, VALUE
@@ -14,6 +14,7 @@ from kestrel.course.grading.kernel import Kernel, Limits, Stopped, started
 from kestrel.course.grading.keyboard import NO_INPUT
 from kestrel.course.grading.notebook import Cell
 from kestrel.course.grading.skipping import Step, steps
+from kestrel.course.manifest import CHAPTERS
 from kestrel.model.hub import DEFAULT_MODEL, locate
 
 Mark = tuple[str, str]  # the result, and the feedback

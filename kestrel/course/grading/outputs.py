@@ -10,6 +10,11 @@ from pathlib import Path
 
 from kestrel.course.grading.roster import Person, letters
 
+# In a path with slashes: a forbidden character, a dot or space at a name's end, or a device's name.
+NOT_ON_WINDOWS = re.compile(
+    r'[<>:"|?*\\\x00-\x1f]|[. ](/|$)|(^|/)(con|prn|aux|nul|com\d|lpt\d) *(\.|/|$)', re.IGNORECASE
+)
+
 
 def set_aside(path: Path) -> Path | None:
     """An earlier sheet may hold marks given by hand, so it is renamed, never overwritten."""
@@ -69,4 +74,5 @@ def file_names(people: Sequence[Person], suffix: str) -> list[str]:
 
 
 def _stem(text: str) -> str:
-    return re.sub(r"\W+", "_", text).strip("_")[:40] or "student"
+    stem = re.sub(r"\W+", "_", text).strip("_")[:40] or "student"
+    return f"{stem}_" if NOT_ON_WINDOWS.search(stem) else stem

@@ -42,11 +42,14 @@ SEATBELT = """(version 1)
 ADVICE = """On Linux 5.8 or newer, install bubblewrap: `apt install bubblewrap`, or `conda install \
 -c conda-forge bubblewrap`. Ubuntu and containers may also have to allow it: see "The sandbox" in \
 "Marking a class". Or pass --no-sandbox, which runs students' code with your rights."""
+WINDOWS_ADVICE = """Grade on Linux, such as WSL 2's, with bubblewrap. Or pass --no-sandbox, which \
+runs students' code with your rights."""
 
 
 class NoSandboxError(ValueError):
     def __init__(self, cause: str) -> None:
-        super().__init__(f"No sandbox works on this machine: {cause.strip().rstrip('.')}. {ADVICE}")
+        advice = WINDOWS_ADVICE if sys.platform == "win32" else ADVICE
+        super().__init__(f"No sandbox works on this machine: {cause.strip().rstrip('.')}. {advice}")
 
 
 @dataclass(frozen=True)
@@ -121,7 +124,7 @@ def bubble(view: View) -> Iterator[int]:
     if sys.platform != "linux":
         raise NoSandboxError(f"there is none for {sys.platform}")
     reading, writing = os.pipe()
-    with open(reading) as info, open(writing) as theirs:
+    with open(reading, "rb") as info, open(writing, "wb") as theirs:
         command = [*_bubblewrap(view), "--info-fd", str(writing), "/bin/sh", "-c", "echo; read _"]
         with subprocess.Popen(
             command,

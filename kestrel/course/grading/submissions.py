@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from kestrel.course.grading.archive import INNER_LIMIT, File
-from kestrel.course.grading.chapters import CHAPTERS, filled_in
+from kestrel.course.grading.chapters import filled_in
 from kestrel.course.grading.exam import Stamp, stamp_in
 from kestrel.course.grading.notebook import (
     Cell,
@@ -26,7 +26,7 @@ from kestrel.course.grading.owners import (
     Owned,
     newest_attempts,
 )
-from kestrel.course.manifest import DAYS
+from kestrel.course.manifest import CHAPTERS, DAYS
 
 MAX_BYTES = 50_000_000
 # In my_kestrel/: an answer that passed, and the text of an editor on the site.

@@ -118,7 +118,7 @@ def cuda_source(name: str) -> "Markdown":
 
     from kestrel.lessons.gpu.cuda_c import MEMORIES
 
-    kernels = MEMORIES.read_text().partition("\n\n")[2].split("\n}\n")
+    kernels = MEMORIES.read_text("utf-8").partition("\n\n")[2].split("\n}\n")
     [code] = [code.strip() for code in kernels if f" {name}(" in code]
     return Markdown(f"`kestrel/lessons/gpu/{MEMORIES.name}`:\n\n````cuda\n{code}\n}}\n````")
 

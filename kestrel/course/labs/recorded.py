@@ -26,7 +26,7 @@ def record(name: str, method: str) -> None:
     measure: Callable[[], Any] = resolve_name(method)
     machine = this_machine()
     found = {"method": method, "machine": machine.name, "details": str(machine), "data": measure()}
-    (FOLDER / f"{name}.json").write_text(json.dumps(found) + "\n")
+    (FOLDER / f"{name}.json").write_text(json.dumps(found) + "\n", "utf-8", newline="\n")
 
 
 if __name__ == "__main__":

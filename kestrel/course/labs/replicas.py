@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 MISSING = (
-    "There is no valkey-server or redis-server. Install either, such as Debian's redis-server."
+    "There is no valkey-server or redis-server. Install either, such as Debian's redis-server. "
+    "On Windows, they need WSL."
 )
 PATIENCE = 180  # seconds to start in. A replica may have its kernels to compile
 
@@ -40,7 +41,9 @@ def free_port() -> int:
 @contextmanager
 def started(command: Sequence[object]) -> Iterator[tuple[subprocess.Popen[bytes], Path]]:
     """A program that runs in an empty folder, and is killed at the end of the `with`."""
-    with tempfile.TemporaryDirectory() as folder, (log := Path(folder, "log")).open("wb") as file:
+    # On Windows, the real Python behind a virtual environment's may hold the log a moment longer.
+    scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    with scratch as folder, (log := Path(folder, "log")).open("wb") as file:
         words = list(map(str, command))
         with subprocess.Popen(words, stdout=file, stderr=file, cwd=folder) as process:
             try:
@@ -51,9 +54,9 @@ def started(command: Sequence[object]) -> Iterator[tuple[subprocess.Popen[bytes]
 
 def _wait_for(pattern: str, process: subprocess.Popen[bytes], log: Path) -> re.Match[str]:
     deadline = time.monotonic() + PATIENCE
-    while not (found := re.search(pattern, log.read_text())):
+    while not (found := re.search(pattern, said := log.read_text("utf-8", "replace"))):
         if process.poll() is not None or time.monotonic() > deadline:
-            raise RuntimeError(f"It did not start:\n{log.read_text()[-2000:]}")
+            raise RuntimeError(f"It did not start:\n{said[-2000:]}")
         with suppress(subprocess.TimeoutExpired):
             process.wait(0.02)
     return found

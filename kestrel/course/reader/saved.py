@@ -16,6 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from kestrel.base.files import patiently
 from kestrel.course.checking.exercise import Exercise, Verdict
 from kestrel.course.reader.earlier import lifted
 from kestrel.course.reader.migration import migrated
@@ -76,7 +77,7 @@ def _replace(path: Path, source: str) -> None:
         (path.parent / "earlier").mkdir(exist_ok=True)
         shutil.copy2(path, path.parent / f"earlier/{path.stem}_{digest(path.read_bytes())}.py")
     (temporary := path.with_suffix(".tmp")).write_bytes(source.encode())
-    temporary.replace(path)
+    patiently(temporary.replace, path)
 
 
 @contextmanager

@@ -55,7 +55,7 @@ class CpuKernels:
         # OpenMP's threads spin between kernels, so they start in microseconds. On macOS, though,
         # numba's OpenMP and PyTorch's are two libraries, which can crash in one process.
         if numba.config.THREADING_LAYER == "default":
-            first = ["omp", "tbb"] if sys.platform == "linux" else ["tbb", "workqueue"]
+            first = ["omp", "tbb"] if sys.platform != "darwin" else ["tbb", "workqueue"]
             rest = {"omp", "tbb", "workqueue"}.difference(first)
             numba.config.THREADING_LAYER_PRIORITY = [*first, *rest]
         self.warm_up()

@@ -11,6 +11,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import DTypeLike
 
+from kestrel.base.mapping import fresh_memory
 from kestrel.kernels.cpu.attention import write_kv
 from kestrel.kernels.interface import Array
 
@@ -20,7 +21,7 @@ OVERHANG = 256  # bytes past an array's end that a vector may read
 def reserve(shape: tuple[int, ...], dtype: DTypeLike, huge_pages: bool = False) -> ndarray:
     """Zeros that start on a page, and take up no memory until they are written."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = mmap.mmap(-1, size + OVERHANG, access=mmap.ACCESS_COPY)
+    memory = fresh_memory(size + OVERHANG)
     if sys.platform == "linux" and os.path.isdir("/sys/kernel/mm/transparent_hugepage"):
         memory.madvise(mmap.MADV_HUGEPAGE if huge_pages else mmap.MADV_NOHUGEPAGE)
     return np.frombuffer(memory, np.uint8, size).view(dtype).reshape(shape)

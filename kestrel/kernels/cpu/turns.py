@@ -14,7 +14,10 @@ from kestrel.kernels.interface import Kernels
 
 NO_OPENMP = "numba found no OpenMP library, so it is slower. On Debian or Ubuntu, install libgomp1."
 TURN = threading.RLock()
-os.register_at_fork(before=TURN.acquire, after_in_parent=TURN.release, after_in_child=TURN.release)
+if sys.platform != "win32":  # which has no fork
+    os.register_at_fork(
+        before=TURN.acquire, after_in_parent=TURN.release, after_in_child=TURN.release
+    )
 
 
 class TakingTurns:

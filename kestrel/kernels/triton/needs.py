@@ -58,7 +58,7 @@ def driver_cuda() -> int | None:
 def driver_version() -> str:
     """Its version of CUDA, and its own, which not every system shows."""
     own = Path("/proc/driver/nvidia/version")
-    return f"{_cuda_version()} {own.read_text() if own.exists() else ''}"
+    return f"{_cuda_version()} {own.read_text('utf-8') if own.exists() else ''}"
 
 
 def _cuda_version() -> int:

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -43,20 +44,23 @@ def cut_short(action: Callable[[], object], after: int, *, kill: bool = True) ->
     The write that tries is the process's last: it gets SIGKILL. Or, if not `kill`, that write
     raises OSError, as it would on a full disk.
     """
+    if sys.platform == "win32":  # which can neither copy a process nor limit its files
+        from kestrel.lessons.crashes.staged import run_limited
+
+        return run_limited(action, after, kill)
     import resource  # a browser has none, and uses the rest of this module
+
+    def die(*_: object) -> None:
+        os.kill(os.getpid(), signal.SIGKILL)
 
     with warnings.catch_warnings():  # of forking with threads: the copy needs none of them
         warnings.simplefilter("ignore", DeprecationWarning)
         child = os.fork()
     if child == 0:
         try:
-            signal.signal(signal.SIGXFSZ, _die if kill else signal.SIG_IGN)
+            signal.signal(signal.SIGXFSZ, die if kill else signal.SIG_IGN)
             resource.setrlimit(resource.RLIMIT_FSIZE, (after, after))
             action()
         finally:
             os._exit(0)
     os.waitpid(child, 0)
-
-
-def _die(*_: object) -> None:
-    os.kill(os.getpid(), signal.SIGKILL)

@@ -1,13 +1,14 @@
 """Kill an engine while it writes, again and again, and check every restart's bits (day 28).
 
-Engines run in forked children of this process, which has already imported PyTorch and loaded the
-kernels, so a round takes a fraction of a second. Call `soak` in a process of its own.
+Engines run in forked children of this process, which has already loaded the kernels, so a round
+takes a fraction of a second. Windows cannot fork, so there each is a new Python, and takes seconds.
+Call `soak` in a process of its own.
 """
 
 import json
 import multiprocessing
-import os
-import signal
+import pickle
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -21,11 +22,12 @@ from typing import Any
 
 import numba
 import numpy as np
+import psutil
 import safetensors.numpy
-import torch
 
 from kestrel import LLM, Parts, SamplingParams
 from kestrel.base.bars import Bar
+from kestrel.base.files import with_room_below
 from kestrel.cache.store import DiskStore
 from kestrel.cache.tiers import Store
 from kestrel.upkeep.records import QUOTA_RECORD
@@ -35,6 +37,7 @@ PARAMS = SamplingParams(max_tokens=2, temperature=0, logprobs=True, ignore_eos=T
 QUOTA = 1 << 19  # about half of what the prompts need, so that writing and deleting never stop
 LONGEST_DELAY = 0.05  # seconds for which a writer is left alone after its first answer
 TIMEOUT_SECONDS = 120
+CHILDREN: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "fork")
 
 Bits = list[tuple[list[int], list[float] | None]]
 Prompts = list[list[int]]
@@ -54,6 +57,15 @@ class Round:
     over_quota: bool  # once the restart had closed
 
 
+class Sendable(partial[LLM]):
+    """A call that can go to a new Python with a reader's classes, which it could not import."""
+
+    def __reduce__(self) -> Any:
+        import cloudpickle
+
+        return pickle.loads, (cloudpickle.dumps(partial(self.func, *self.args, **self.keywords)),)
+
+
 def soak(
     kills: int,
     seed: int = 0,
@@ -63,16 +75,18 @@ def soak(
 ) -> list[Round]:
     """Kill a writing engine `kills` times, and return a record of each restart."""
     numba.config.THREADING_LAYER = "workqueue"  # OpenMP's threads do not survive a fork
-    torch.set_num_threads(1)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
     random, rounds = Random(seed), []
     openings = [random.choices(range(256), k=32) for _ in range(4)]
     prompts = [random.choice(openings) + random.choices(range(256), k=81) for _ in range(24)]
-    with tempfile.TemporaryDirectory(dir=inside) as scratch:
+    with tempfile.TemporaryDirectory(dir=inside and with_room_below(inside)) as scratch:
         model, folder = write_tiny_model(Path(scratch, "model")), Path(scratch, "cache")
         engine = partial(LLM, model, device="cpu", num_threads=1, num_blocks=200)
-        right = _bits(engine(enable_prefix_caching=False), prompts)
+        with engine(enable_prefix_caching=False) as plain:
+            right = _bits(plain, prompts)
         parts = parts or Parts(store=store)
-        start = partial(engine, cache_dir=folder, cache_bytes=QUOTA, parts=parts)
+        start = Sendable(engine, cache_dir=folder, cache_bytes=QUOTA, parts=parts)
         for kill in Bar(range(kills), "Kills", leave=False):
             delay, litter = random.uniform(0, LONGEST_DELAY), set(folder.rglob("*.tmp"))
             with _doomed(_keep_writing, start, random.sample(prompts, len(prompts))) as (pid, _):
@@ -93,19 +107,20 @@ def soak(
 
 def _freeze_in_a_write(pid: int, folder: Path, litter: set[Path]) -> None:
     """Few moments fall inside a write. Stop the writer now and then, until one does."""
+    writer = psutil.Process(pid)
     for _ in range(200):
-        os.kill(pid, signal.SIGSTOP)
+        writer.suspend()
         if set(folder.rglob("*.tmp")) - litter:
             return
-        os.kill(pid, signal.SIGCONT)
+        writer.resume()
         time.sleep(0.001)
 
 
 @contextmanager
 def _doomed(job: Callable[..., None], start: Start, prompts: Prompts) -> Iterator[tuple[Any, Any]]:
-    """Run a job in a new process. Give its id and its first report, and then send it SIGKILL."""
+    """Run a job in a new process. Give its id and its first report, and then kill it."""
     ours, theirs = multiprocessing.Pipe()
-    child = multiprocessing.get_context("fork").Process(target=job, args=(start, prompts, theirs))
+    child = CHILDREN.Process(target=job, args=(start, prompts, theirs))
     with ours:
         with theirs:
             child.start()
@@ -113,7 +128,7 @@ def _doomed(job: Callable[..., None], start: Start, prompts: Prompts) -> Iterato
             if not ours.poll(TIMEOUT_SECONDS):
                 raise ChildProcessError(f"an engine gave no answer in {TIMEOUT_SECONDS} seconds")
             yield child.pid, ours.recv()
-        except EOFError:
+        except (EOFError, BrokenPipeError):
             raise ChildProcessError("an engine failed; its traceback is above") from None
         finally:
             child.kill()
@@ -166,7 +181,7 @@ def write_tiny_model(folder: Path, width: int = 64, layers: int = 2, vocab: int 
         "tie_word_embeddings": True,
     }
     folder.mkdir()
-    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "config.json").write_text(json.dumps(config), "utf-8")
     named = {f"model.{name}.weight": x.astype(np.float16) for name, x in tensors.items()}
     safetensors.numpy.save_file(named, folder / "model.safetensors")
     return folder

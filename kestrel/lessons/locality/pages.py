@@ -2,10 +2,12 @@
 
 import mmap
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
 
+from kestrel.base.mapping import fresh_memory
 from kestrel.base.rounding import round_up
 
 HUGE_PAGE = 2 << 20
@@ -16,14 +18,16 @@ def why_no_huge_pages(setting: Path = SETTING) -> str:
     """What this machine lacks, or nothing."""
     if not setting.exists():
         return "This system does not offer Linux's transparent huge pages."
-    return f'Huge pages are off: {setting} says "never".' * ("[never]" in setting.read_text())
+    return f'Huge pages are off: {setting} says "never".' * (
+        "[never]" in setting.read_text("utf-8")
+    )
 
 
 def fresh_pages(size: int, huge: bool = False) -> np.ndarray:
     """`size` bytes that nothing has touched yet. `huge` is a request, which Linux may refuse."""
     if size < 1:
         raise ValueError(f"size must be 1 byte or more, not {size}.")
-    memory = mmap.mmap(-1, size + HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    memory = fresh_memory(size + HUGE_PAGE)
     if SETTING.exists():  # ask either way: some systems hand out huge pages unasked
         memory.madvise(getattr(mmap, "MADV_HUGEPAGE" if huge else "MADV_NOHUGEPAGE"))
     whole = np.frombuffer(memory, np.uint8)
@@ -40,7 +44,7 @@ def spaced_trail(lines: int, spacing: int, huge: bool = False) -> np.ndarray:
 
 def huge_bytes(array: np.ndarray) -> int:
     """The bytes on huge pages in the mapping that holds `array`, by Linux's own account."""
-    report = Path("/proc/self/smaps").read_text() if SETTING.exists() else ""
+    report = Path("/proc/self/smaps").read_text("utf-8") if SETTING.exists() else ""
     mapping = r"^([0-9a-f]+)-([0-9a-f]+) .*?^AnonHugePages: +(\d+) kB"
     for low, high, kib in re.findall(mapping, report, re.MULTILINE | re.DOTALL):
         if int(low, 16) <= array.ctypes.data < int(high, 16):
@@ -50,6 +54,10 @@ def huge_bytes(array: np.ndarray) -> int:
 
 def page_faults() -> int:
     """How often, so far, the system has had to find memory for a page of this process."""
+    if sys.platform == "win32":
+        import psutil  # it counts faults only there
+
+        return psutil.Process().memory_info().num_page_faults
     import resource  # a browser has none, and imports this module for `spaced_trail`
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt

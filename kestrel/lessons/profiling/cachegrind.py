@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -11,6 +12,8 @@ from kestrel.lessons.locality.geometry import L1, L2, Level
 
 def why_no_cachegrind() -> str:
     """What this machine lacks, or nothing."""
+    if sys.platform != "linux":
+        return "valgrind is a Linux tool. To run this cell, use Colab."
     missing = [tool for tool in ("gcc", "valgrind") if not shutil.which(tool)]
     if not missing:
         return ""
@@ -19,7 +22,7 @@ def why_no_cachegrind() -> str:
 
 def compile_c(source: str, folder: Path) -> Path:
     """-O1 keeps the loops as they were written, and uses no instruction that valgrind lacks."""
-    (folder / "program.c").write_text(source)
+    (folder / "program.c").write_text(source, "utf-8")
     run_tool(["gcc", "-O1", "-g", "-fno-inline", "program.c", "-o", "program"], folder)
     return folder / "program"
 
@@ -38,7 +41,7 @@ def cachegrind(source: str, first: Level = L1, last: Level = L2) -> dict[str, Co
         program = compile_c(source, Path(scratch))
         tool = ["valgrind", "--tool=cachegrind", "--cache-sim=yes", "--cachegrind-out-file=counts"]
         run_tool([*tool, *flags, str(program)], program.parent)
-        return _by_function((program.parent / "counts").read_text())
+        return _by_function((program.parent / "counts").read_text("utf-8"))
 
 
 def _by_function(report: str) -> dict[str, Counter[str]]:

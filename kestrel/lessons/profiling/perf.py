@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -13,6 +14,8 @@ EVENTS = "task-clock,page-faults,cycles,instructions,L1-dcache-loads,L1-dcache-l
 
 def why_no_perf() -> str:
     """What this machine lacks, or nothing."""
+    if sys.platform != "linux":
+        return "perf is a Linux tool, so this cell does not run here."
     if missing := [tool for tool in ("gcc", "perf") if not shutil.which(tool)]:
         return f"Not installed: {', '.join(missing)}. On Debian: apt-get install gcc linux-perf."
     trial = subprocess.run(["perf", "stat", "-e", "task-clock", "true"], capture_output=True)
