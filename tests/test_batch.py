@@ -4,6 +4,7 @@ import gzip
 import json
 import shutil
 import stat
+import sys
 
 import pytest
 from serving import CHAT, HELLO, TEXT, site
@@ -156,7 +157,8 @@ def test_results_in_the_released_form_are_kept_and_its_500s_run_again(run, talke
     rows = run()
     assert (rows[::2], statuses(rows)) == (old[::2], [200, 200, 400])
     run(line("a"), "new")
-    assert {stat.S_IMODE((tmp_path / name).stat().st_mode) for name in ("out", "new")} == {0o600}
+    modes = {stat.S_IMODE((tmp_path / name).stat().st_mode) for name in ("out", "new")}
+    assert modes == {0o666 if sys.platform == "win32" else 0o600}  # Windows has no modes
 
 
 def test_a_row_gets_the_models_own_defaults(run, talker, tmp_path):

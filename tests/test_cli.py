@@ -112,7 +112,8 @@ def test_a_revision_is_that_of_the_hub(tiny, smollm):
 def test_what_the_engine_imports_is_declared():
     """Apart from the course, which has an extra of its own."""
     project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text())["project"]
-    ranges = project["dependencies"] + project["optional-dependencies"]["gpu"]
+    extras = project["optional-dependencies"]
+    ranges = project["dependencies"] + extras["gpu"] + extras["lab"]
     declared = {re.match(r"[\w-]+", each)[0].replace("-", "_") for each in ranges}
     ours = [x for name, x in sources() if name.split(".")[1] not in ("course", "lessons")]
     used = {name.split(".")[0] for source in ours for name in imports(source)}

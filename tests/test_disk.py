@@ -52,8 +52,9 @@ def file_size(make, tmp_path_factory):
 
 def test_a_restart_reuses_private_files(reused, tmp_path):
     assert [reused(), reused()] == [0, 4]
-    assert [path.stat().st_mode & 0o777 for path in files(tmp_path)] == [0o600] * 4
-    assert {p.stat().st_mode & 0o777 for p in tmp_path.rglob("*") if p.is_dir()} == {0o700}
+    if sys.platform != "win32":  # which has no modes
+        assert [path.stat().st_mode & 0o777 for path in files(tmp_path)] == [0o600] * 4
+        assert {p.stat().st_mode & 0o777 for p in tmp_path.rglob("*") if p.is_dir()} == {0o700}
 
 
 def test_a_normal_exit_saves_without_close(reused, tiny, tmp_path):

@@ -10,8 +10,10 @@ from support import assert_all_returned, bits, greedy, prompt
 from test_disk_tools import VERSION_1, cache, on_the_pinned_model
 
 from kestrel import Parts
+from kestrel.base.locks import HAS_SHARED_LOCKS
 from kestrel.cache import ledger
 from kestrel.cache.store import DiskStore
+from kestrel.upkeep.notices import NOTICE
 
 IDS = prompt(65)
 
@@ -179,7 +181,8 @@ def test_the_command_clears_live_engines_too(make, tiny, families, tmp_path, fla
         assert [reuse(*each).ended_at for each in asked] == left
         assert blocks(tmp_path) == 12
     cache("clear", tmp_path)
-    assert list(tmp_path.iterdir()) == []
+    kept = [] if HAS_SHARED_LOCKS else ["kestrel-kv", NOTICE]  # for engines that may be there
+    assert [path.name for path in tmp_path.rglob("*")] == kept
 
 
 def test_a_block_that_was_waiting_to_be_written_stays_cleared(make, tmp_path):

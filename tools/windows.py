@@ -2,6 +2,7 @@
 
 It needs Wine and micromamba, and puts all else in _build/windows/. Wine imitates Windows' rules for
 open files, processes and code pages. It does not imitate its access rights, or its speed.
+On Windows itself, `python -m tools.windows` runs the same tests with no set-up.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from kestrel.course.manifest import CHAPTERS, DAYS
 from kestrel.model.hub import DEFAULT_MODEL, locate
 from tools.run_tests import NBVAL, ROOT
 
+IS_WINDOWS = sys.platform == "win32"
 HOME = ROOT / "_build/windows"
 PYTHON, VERSION = HOME / "python", "3.12"
 TEST_TOOLS = "hypothesis", "jsonschema", "nbval", "pytest", "transformers"
@@ -29,7 +31,8 @@ GROUPS = "engine", "kills", "chapters"
 FORWARDER = "LIBRARY bcryptprimitives\nEXPORTS\nProcessPrng=advapi32.SystemFunction036\n"
 
 
-def in_wine(path: str | Path) -> str:
+def on_windows(path: str | Path) -> str:
+    """Wine shows Linux's files as the drive Z. A path that has a drive keeps it."""
     return str(PureWindowsPath("Z:", Path(path).absolute()))
 
 
@@ -40,19 +43,19 @@ def environment() -> dict[str, str]:
         "WINEPREFIX": str(HOME / "wine"),
         "WINEDEBUG": "-all",
         "WINEDLLOVERRIDES": "ucrtbase=n,b",  # Wine's own lacks functions that NumPy calls
-        "WINEPATH": f"{in_wine(PYTHON)};{in_wine(PYTHON / 'Library/bin')}",
+        "WINEPATH": f"{on_windows(PYTHON)};{on_windows(PYTHON / 'Library/bin')}",
         "KMP_AFFINITY": "disabled",  # PyTorch's OpenMP would ask what Wine cannot answer
-        "PYTHONPATH": in_wine(ROOT),
+        "PYTHONPATH": on_windows(ROOT),
         "PYTHONUNBUFFERED": "1",
-        "NUMBA_CACHE_DIR": in_wine(HOME / "numba"),
-        "HF_HUB_CACHE": in_wine(constants.HF_HUB_CACHE),
+        "NUMBA_CACHE_DIR": on_windows(HOME / "numba"),
+        "HF_HUB_CACHE": on_windows(constants.HF_HUB_CACHE),
         "HF_HUB_OFFLINE": "1",
     }
 
 
-def wine(*words: str, **settings: str) -> bool:
+def wine(*words: str) -> bool:
     """Return whether it succeeded. Python starts under Wine only if its streams are pipes."""
-    pipe, env = subprocess.PIPE, environment() | settings
+    pipe, env = subprocess.PIPE, environment()
     with subprocess.Popen(
         ["wine", *words], stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, env=env, cwd=ROOT
     ) as process:
@@ -63,6 +66,12 @@ def wine(*words: str, **settings: str) -> bool:
     return process.returncode == 0
 
 
+def python(*words: str) -> bool:
+    if IS_WINDOWS:
+        return subprocess.call([sys.executable, *words], cwd=ROOT) == 0
+    return wine(str(PYTHON / "python.exe"), *words)
+
+
 def from_conda(prefix: Path, *words: str) -> None:
     shutil.rmtree(prefix, ignore_errors=True)
     create = "micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"
@@ -71,6 +80,8 @@ def from_conda(prefix: Path, *words: str) -> None:
 
 def set_up() -> None:
     """Again only when the dependencies have changed."""
+    if missing := [name for name in ("wine", "micromamba") if not shutil.which(name)]:
+        sys.exit(f"This needs {' and '.join(missing)}. See docs/publishing.md.")
     pins = (ROOT / "requirements.txt").read_text("utf-8").splitlines()
     wanted = "\n".join([VERSION, *TEST_TOOLS, *pins, (ROOT / "pyproject.toml").read_text("utf-8")])
     if (done := HOME / "installed.txt").exists() and done.read_text("utf-8") == wanted:
@@ -103,7 +114,7 @@ def commands(days: list[int]) -> dict[str, list[str]]:
     return {
         "engine": [*pytest, "-m", "not slow", *(f"tests/test_{name}.py" for name in ENGINE)],
         "kills": ["-m", "kestrel", "cache", "soak", "--kills", "4"],
-        "chapters": [*pytest, *NBVAL, *(in_wine(CHAPTERS / DAYS[day].notebook) for day in days)],
+        "chapters": [*pytest, *NBVAL, *(on_windows(CHAPTERS / DAYS[day].notebook) for day in days)],
     }
 
 
@@ -114,16 +125,15 @@ def main() -> None:
     options, start = parser.parse_args(), time.monotonic()
     if unknown := set(options.days) - DAYS.keys():
         parser.error(f"There is no day {min(unknown)}.")
-    if missing := [name for name in ("wine", "micromamba") if not shutil.which(name)]:
-        sys.exit(f"This needs {' and '.join(missing)}. Debian's packages are wine and wine64.")
-    set_up()
+    if not IS_WINDOWS:
+        set_up()
     locate(DEFAULT_MODEL)
     passed = {}
     with tempfile.TemporaryDirectory() as scratch:
-        mine = in_wine(Path(scratch, "my_kestrel"))
+        os.environ["MY_KESTREL"] = on_windows(Path(scratch, "my_kestrel"))
         for group, words in commands(options.days).items():
             if group in options.only:
-                passed[group] = wine(str(PYTHON / "python.exe"), *words, MY_KESTREL=mine)
+                passed[group] = python(*words)
     print(*(f"{group:<10}{'ok' if ok else 'FAILED'}" for group, ok in passed.items()), sep="\n")
     minutes = (time.monotonic() - start) / 60
     print(f"{'Passed' if all(passed.values()) else 'FAILED'} in {minutes:.1f} minutes.")

@@ -1,4 +1,4 @@
-# Test on Linux and macOS. From the default branch, publish the site and the executed chapters.
+# Test on Linux, macOS and Windows. From the default branch, publish the site and the executed chapters.
 name: book
 
 on:
@@ -44,7 +44,7 @@ jobs:
           python-version: "3.13"
       - run: make test-quick
 
-  # Publishing does not wait for this job.
+  # Publishing does not wait for these three jobs.
   macos:
     runs-on: macos-15
     timeout-minutes: 75
@@ -56,8 +56,41 @@ jobs:
       - uses: actions/setup-node@v7
         with:
           node-version: 22
+      - run: make setup && .venv/bin/kestrel doctor --quantised
       - run: make test AGAIN=1
       - run: make test-lowest
+
+  arm-linux:
+    runs-on: ubuntu-24.04-arm
+    timeout-minutes: 75
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      - uses: actions/setup-node@v7
+        with:
+          node-version: 22
+      - run: |
+          sudo apt-get update && sudo apt-get install -y valgrind redis-server bubblewrap
+          sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - run: make setup && .venv/bin/kestrel doctor --quantised
+      - run: make test
+
+  windows:
+    runs-on: windows-2025
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.12"
+      - name: Install as a reader does, with the newest packages
+        run: python -m pip install ".[lab]" hypothesis jsonschema nbval pytest transformers
+      - run: kestrel lab --copy-only
+      - run: kestrel doctor --quantised
+      - run: python -m tools.windows --only engine kills
+      - run: python -m tools.run_tests --only chapters
 
   # Nothing runs beside the chapters here, so the timings that are published are not disturbed.
   build:
