@@ -2,7 +2,8 @@
 
 from setuptools import find_namespace_packages, setup
 
+inside = [*find_namespace_packages("kestrel"), "notebooks"]
 setup(
-    packages=[*find_namespace_packages(include=["kestrel", "kestrel.*"]), "kestrel.notebooks"],
+    packages=["kestrel", *(f"kestrel.{name}" for name in inside)],
     package_dir={"kestrel.notebooks": "notebooks"},
 )
