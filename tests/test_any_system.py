@@ -92,7 +92,7 @@ def test_a_block_that_is_being_read_is_still_replaced_and_deleted(tmp_path, monk
 
 
 def test_a_long_folder_holds_blocks_and_a_live_engine_keeps_no_file_open(tmp_path):
-    folder, model = tmp_path / ("缓存 " * 40 + "kv"), write_tiny_model(tmp_path / "model")
+    folder, model = tmp_path / ("缓存 kv" * 16) / ("k" * 120), write_tiny_model(tmp_path / "model")
     ask = partial(LLM.generate, prompts=[list(range(40))], params=SamplingParams(max_tokens=1))
     with LLM(model, device="cpu", num_blocks=8, cache_dir=folder) as llm:
         ask(llm)

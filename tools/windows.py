@@ -111,10 +111,11 @@ def set_up() -> None:
 def commands(days: list[int]) -> dict[str, list[str]]:
     """Python's arguments, for each group."""
     pytest = "-m", "pytest", "-q", "-p", "no:cacheprovider"
+    chapters = [on_windows(CHAPTERS / DAYS[day].notebook) for day in days]
     return {
         "engine": [*pytest, "-m", "not slow", *(f"tests/test_{name}.py" for name in ENGINE)],
         "kills": ["-m", "kestrel", "cache", "soak", "--kills", "4"],
-        "chapters": [*pytest, *NBVAL, *(on_windows(CHAPTERS / DAYS[day].notebook) for day in days)],
+        "chapters": [*pytest, *NBVAL, "--nbval-kernel-startup-timeout", "600", *chapters],
     }
 
 
