@@ -23,9 +23,10 @@ from kestrel.lessons.crashes.staged import run_limited
 from kestrel.upkeep.notices import Notices, alone_in
 
 HOLD = """
-import pathlib, socket, sys
+import pathlib, sys
+from kestrel.base.children import line_to_parent
 from kestrel.base.locks import exclusive
-line = socket.socket(fileno=int(sys.argv[2]))
+line = line_to_parent()
 with exclusive(pathlib.Path(sys.argv[1])):
     line.send(b"!")
     line.recv(1)

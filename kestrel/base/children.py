@@ -7,20 +7,36 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from subprocess import DEVNULL, PIPE
 from typing import Any
 
 import psutil
 
+ASKING = b"Send the socket to process "
+
 
 def start_with(line: socket.socket, command: Sequence[str], **options: Any) -> subprocess.Popen:
-    """Its last argument is the socket's number. A Ctrl-C for the parent does not reach it."""
-    if sys.platform == "win32":
-        line.set_inheritable(True)
-        handles = subprocess.STARTUPINFO(lpAttributeList={"handle_list": [line.fileno()]})
-        options |= {"startupinfo": handles, "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-    else:
-        options |= {"pass_fds": [line.fileno()], "start_new_session": True}
-    return subprocess.Popen([*command, str(line.fileno())], stdin=subprocess.DEVNULL, **options)
+    """It gets the socket from `line_to_parent`. A Ctrl-C for the parent does not reach it."""
+    if sys.platform != "win32":
+        options |= {"stdin": DEVNULL, "pass_fds": [line.fileno()], "start_new_session": True}
+        return subprocess.Popen([*command, str(line.fileno())], **options)
+    # Windows copies a socket for one process id. The child must say its own, because in a virtual
+    # environment `python` only starts the real Python. A child that dies first gets no socket.
+    options |= {"stdin": PIPE, "stdout": PIPE, "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    child = subprocess.Popen(command, **options)
+    assert child.stdin and child.stdout
+    with suppress(OSError), child.stdin, child.stdout:
+        if said := next((each for each in child.stdout if ASKING in each), None):
+            child.stdin.write(line.share(int(said.partition(ASKING)[2])))
+    return child
+
+
+def line_to_parent() -> socket.socket:
+    if sys.platform != "win32":
+        return socket.socket(fileno=int(sys.argv[-1]))
+    os.write(1, b"%s%d\n" % (ASKING, os.getpid()))
+    os.dup2(2, 1)  # the parent reads no more of it
+    return socket.fromshare(sys.stdin.buffer.read())
 
 
 def kill_group(leader: psutil.Process) -> None:

@@ -1,7 +1,6 @@
 """A process that holds a share of the model and of the KV, and does as it is told (appendix 31)."""
 
 import os
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from kestrel.base.children import line_to_parent
 from kestrel.engine.runner import Runner
 from kestrel.kernels.interface import Kernels
 from kestrel.model.llama import Llama
@@ -58,5 +58,5 @@ def work(leader: Connection) -> None:
 
 if __name__ == "__main__":
     with suppress(EOFError, ConnectionError):  # however the leader goes, its workers go with it
-        work(Connection(int(sys.argv[1])))
+        work(Connection(line_to_parent().detach()))
     os._exit(0)  # there is nothing to save, and the leader is waiting

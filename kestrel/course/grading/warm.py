@@ -10,6 +10,7 @@ import socket
 import sys
 from typing import NoReturn
 
+from kestrel.base.children import line_to_parent
 from kestrel.course.grading.joining import join
 from kestrel.course.grading.judge import Line, serve
 from kestrel.course.manifest import modules
@@ -55,8 +56,7 @@ def _serve(line: Line) -> NoReturn:
 
 
 if __name__ == "__main__":
-    job, descriptor = sys.argv[1:]
-    connection = socket.socket(fileno=int(descriptor))
+    job, connection = sys.argv[1], line_to_parent()
     connection.set_inheritable(False)
     if job == "fork":
         fork_for_each(connection)
