@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from kestrel.base.files import with_room_below
 from kestrel.cache.eviction import Policy
 from kestrel.cache.identity import identity
 from kestrel.cache.ledger import Ledger
@@ -93,7 +94,7 @@ def _stores(
     label = Label(model_name(options.model), engine_id(key), key["block_size"], numbers)
     stores, owner = list[Tier](), ledger.owner
     if options.cache_dir is not None:
-        folder = Path(options.cache_dir).expanduser().absolute()
+        folder = with_room_below(Path(options.cache_dir).expanduser().absolute())
         tier = SharedTier(connection.public_url, label.model, label.engine) if connection else None
         records = Records(folder, options.cache_bytes, tier)
         if parts.store is DiskStore:
