@@ -30,7 +30,7 @@ FORMATS = [
     {"kv_cache_dtype": "int8"},
     {"quantization": "int4", "kv_cache_dtype": "int8"},
 ]
-GOLDEN = "5f630e8258df0649"  # of format 1. If it changes, raise `format.VERSION`
+GOLDEN = "5f630e8258df0649"  # of format 2. If it changes, raise `format.VERSION`
 
 
 def packed(weight, width):
@@ -104,7 +104,7 @@ def digest():
 
 def test_bits_change_only_with_the_formats_version():
     assert digest() == GOLDEN
-    assert choose_kernels("cpu", **FORMATS[2]).numerics.endswith("/kv-int8-1/int4-1")
+    assert choose_kernels("cpu", **FORMATS[2]).numerics.endswith("/kv-int8-1/int4-2")
 
 
 @x86
@@ -187,6 +187,8 @@ def test_the_real_model_is_small_and_close(make, smollm):
     text = " ".join(bytes.__doc__.split() + int.__doc__.split())
     found = compare(plain, {8: int8, 4: int4}, [llms[0].tokenizer.encode(text)[:256]])
     assert found[8].divergence < 0.01 and found[4].divergence < 0.08
+    layers = int4.model.weights.layers
+    assert [layer.gate_up.bits for layer in layers] == [6] * 10 + [5] * 10 + [6] * 10
     assert weight_bytes(int8.model) < 143_025_408 and weight_bytes(int4.model) < 103_668_480
 
 
@@ -194,6 +196,7 @@ def test_a_wide_model_gets_4_bits_and_is_smaller_than_q4_k_m(smollm):
     sizes = {"hidden_size": 2048, "mlp_size": 8192, "num_heads": 32, "num_kv_heads": 32}
     shapes = replace(read_config(smollm), **sizes).matrix_shapes()  # SmolLM2-1.7B's
     chosen = widths("int4", shapes)
+    assert widths("int4", shapes, depth=0.99) == chosen
     assert [chosen[shape] for shape in shapes.values()] == [6, 5, 4, 4, 5]
     table, *layer = (4 * np.prod(panels_shape(s, chosen[s], 8)) for s in shapes.values())
     assert table + 24 * sum(layer) < 1_053_000_000
@@ -251,7 +254,7 @@ def test_a_second_start_uses_the_steps_that_the_first_chose(tmp_path, monkeypatc
             return int(np.count_nonzero(roots))
 
     first = kernels.pack(weight).panels.tobytes()
-    [file] = tmp_path.glob("kestrel/steps-v1/*")
+    [file] = tmp_path.glob("kestrel/steps-v2/*")
     sound = file.read_bytes()
     assert known(weight) == 64 * 3
     assert kernels.pack(weight).panels.tobytes() == first

@@ -58,7 +58,7 @@ class QuantisedCheckpoint(Checkpoint):
 
 
 def write_quantised(source: Checkpoint, folder: Path, quantise: Callable[..., None]) -> None:
-    """The codes are those that `quantization="int8"` gives."""
+    """From a `Balanced` source, the codes are those that `quantization="int8"` gives."""
     tensors = {}
     for name, (*_, shape) in list(source.unread.items()):
         weight = source.read(name, *shape)

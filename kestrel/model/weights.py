@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,9 @@ class Weights:
     qkv_biases: tuple[Array, ...] = ()  # one for each layer, in a family that has them
 
 
+LoadLayer = Callable[[Checkpoint, Kernels, int], Layer]
+
+
 def upload_scale(kernels: Kernels, scale: np.ndarray) -> Array:
     return kernels.upload(to_float32(scale))
 
@@ -64,14 +68,13 @@ def load_layer(checkpoint: Checkpoint, kernels: Kernels, index: int) -> Layer:
 
 
 def load_weights(
-    checkpoint: Checkpoint,
-    kernels: Kernels,
-    load_layer: Callable[[Checkpoint, Kernels, int], Layer] = load_layer,
+    checkpoint: Checkpoint, kernels: Kernels, load_layer: LoadLayer = load_layer
 ) -> Weights:
     """Read a whole checkpoint, with `load_layer` for each layer."""
     config = checkpoint.config
     if hasattr(kernels, "plan_for"):  # a quantised set gives some matrices more bits than others
         kernels.plan_for(config.matrix_shapes())
+        checkpoint, load_layer = _for_quantising(checkpoint, load_layer)
     embedding, head = _load_tables(checkpoint, kernels)
     layers = [load_layer(checkpoint, kernels, index) for index in range(config.num_layers)]
     final_norm = upload_scale(kernels, checkpoint.read("model.norm.weight", config.hidden_size))
@@ -79,6 +82,18 @@ def load_weights(
     biases = tuple(_load_bias(checkpoint, kernels, index) for index in biased)
     checkpoint.refuse_unread()
     return Weights(embedding, layers, final_norm, head, biases)
+
+
+def _for_quantising(checkpoint: Checkpoint, load_layer: LoadLayer) -> tuple[Checkpoint, LoadLayer]:
+    """The weights are balanced first, and a layer's bits depend on its depth (appendix 32)."""
+    from kestrel.model.balanced import Balanced  # it needs numba
+
+    def planned(checkpoint: Checkpoint, kernels: Any, index: int) -> Layer:
+        config = checkpoint.config
+        kernels.plan_for(config.matrix_shapes(), (index + 0.5) / config.num_layers)
+        return load_layer(checkpoint, kernels, index)
+
+    return Balanced(checkpoint), planned
 
 
 def _load_tables(checkpoint: Checkpoint, kernels: Kernels) -> tuple[Matrix, Matrix]:

@@ -16,8 +16,8 @@ FOLDER = "model"  # at the site's root
 NOTICE = f"""These files are {DEFAULT_MODEL}, by Hugging Face, at its revision {{revision}}.
 It is under the Apache License 2.0, which is in LICENSE.txt.
 
-Kestrel changed the weights: it rounded each matrix to 8 bits. It then cut every file into pieces,
-each named by its SHA-256.
+Kestrel changed the weights: it rescaled some rows and columns, and rounded each matrix to 8 bits.
+It then cut every file into pieces, each named by its SHA-256.
 """
 
 
@@ -27,8 +27,9 @@ def quantised_model() -> Path:
     folder = BUILD / "models" / f"{FORMAT}-{VERSION}" / source.folder.name
     if not (folder / ABOUT).exists():
         from kestrel.kernels.quantised.rounding import quantise
+        from kestrel.model.balanced import Balanced
 
-        write_quantised(source, folder, quantise)
+        write_quantised(Balanced(source), folder, quantise)
     return folder
 
 

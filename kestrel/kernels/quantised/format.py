@@ -20,7 +20,7 @@ from kestrel.base.rounding import cdiv
 from kestrel.kernels.interface import Array
 
 GROUP, QUADS = 32, 8
-VERSION = 1  # of the `numerics` id and the stored steps: raise it when a code can change
+VERSION = 2  # of the `numerics` id and the stored steps: raise it when a code can change
 SMALL = 1024  # a model narrower than this has too little to spare for 4 bits
 WASM_LANES = 4  # outputs in a panel, in a browser. With more, a lone row's sums are spilled
 Shape = tuple[int, int]  # outputs, inputs
@@ -42,13 +42,17 @@ def panels_shape(shape: Shape, bits: int, lanes: int) -> tuple[int, int]:
     return cdiv(shape[0], lanes), cdiv(shape[1], GROUP) * record_words(bits, lanes) + lanes
 
 
-def widths(quantization: str, shapes: Mapping[str, Shape]) -> dict[Shape, int]:
+def widths(quantization: str, shapes: Mapping[str, Shape], depth: float = 0.5) -> dict[Shape, int]:
     """The bits for each shape of matrix. One bit more cuts a matrix's harm to a quarter.
 
-    For its size, an error does most harm in the table of tokens, the values and the MLP's output.
+    For its size, an error does most harm in the table of tokens, the values and the MLP's output,
+    and least in the middle layers. A layer's `depth` is near 0 for the first, and 1 for the last.
     """
     if quantization == "int8":
         return dict.fromkeys(shapes.values(), 8)
-    least = 5 if shapes["table"][1] < SMALL else 4
+    small = shapes["table"][1] < SMALL
+    if small and not 1 / 3 < depth < 2 / 3:
+        return dict.fromkeys(shapes.values(), 6)
+    least = 5 if small else 4
     bits = {"output": least, "gate_up": least, "qkv": least + 1, "down": least + 1, "table": 6}
     return {shapes[name]: bits[name] for name in bits}

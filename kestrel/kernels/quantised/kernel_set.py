@@ -42,9 +42,9 @@ class Widths:
     quantization: str
     _widths: Mapping[Shape, int] = {}
 
-    def plan_for(self, shapes: Mapping[str, Shape]) -> None:
-        """The loader calls this first, with the shape of each kind of matrix."""
-        self._widths = widths(self.quantization, shapes)
+    def plan_for(self, shapes: Mapping[str, Shape], depth: float = 0.5) -> None:
+        """The loader calls this first and for each layer, with the shape of each kind of matrix."""
+        self._widths = widths(self.quantization, shapes, depth)
 
     def bits_for(self, weight: Array) -> int:
         return self._widths.get((len(weight), weight.shape[1]), int(self.quantization[3:]))

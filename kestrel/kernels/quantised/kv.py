@@ -17,7 +17,6 @@ from kestrel.kernels.cpu.memory import load_part
 from kestrel.kernels.cpu.storage import reserve
 from kestrel.kernels.cpu.target import row_kernel
 from kestrel.kernels.cpu.tile import maximum, zeros
-from kestrel.kernels.quantised.format import VERSION
 from kestrel.kernels.quantised.rounding import largest
 
 
@@ -57,7 +56,7 @@ class Layers(list[Layer]):
 class ByteKV:
     """A block is its codes, and then its scales."""
 
-    name, numerics = "int8", f"/kv-int8-{VERSION}"
+    name, numerics = "int8", "/kv-int8-1"  # raise the number when a code can change
 
     def new(self, shape: tuple[int, ...]) -> Layers:
         return Layers(reserve(shape, np.int8), reserve(shape[:-1], np.float32))

@@ -21,6 +21,8 @@ class Quality:
     rise: float  # of the perplexity: 0.01 is 1%
     divergence: float  # KL, in nats, of its chances from the original's
     agreement: float  # how often both have the same favourite
+    rise_error: float  # standard errors, as if the tokens were independent
+    divergence_error: float
 
 
 def predictions(runner: Runner, window: Sequence[int]) -> Iterator[np.ndarray]:
@@ -49,11 +51,20 @@ def compare(
                 found[name].append(
                     (-q[token], (np.exp(p) * (p - q)).sum(), p.argmax() == q.argmax())
                 )
-    means = {name: np.mean(rows, axis=0).tolist() for name, rows in found.items()}
-    return {
-        name: Quality(float(np.exp(loss)), float(np.expm1(loss - np.mean(losses))), kl, agreement)
-        for name, (loss, kl, agreement) in means.items()
-    }
+    return {name: _summary(np.array(losses), *np.transpose(rows)) for name, rows in found.items()}
+
+
+def _summary(before: np.ndarray, losses: np.ndarray, kl: np.ndarray, same: np.ndarray) -> Quality:
+    """From each token's loss under the original and under the other, divergence, and agreement."""
+    more, root = losses - before, np.sqrt(len(losses))
+    return Quality(
+        perplexity=float(np.exp(losses.mean())),
+        rise=float(np.expm1(more.mean())),
+        divergence=float(kl.mean()),
+        agreement=float(same.mean()),
+        rise_error=float(np.exp(more.mean()) * more.std() / root),
+        divergence_error=float(kl.std() / root),
+    )
 
 
 def weight_bytes(model: Llama) -> int:
