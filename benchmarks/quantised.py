@@ -5,13 +5,9 @@ docs/performance.md gives the method, and says how to make the build and its fil
 
 import argparse
 import os
-import re
-import subprocess
 import tempfile
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from pydoc_data.topics import topics
 from typing import Any
 from unittest.mock import patch
 
@@ -19,13 +15,13 @@ from benchmarks.cpu.child import in_new_process
 from benchmarks.cpu.engines import Kestrel, LlamaCpp
 from benchmarks.cpu.rounds import Rounds, ratio, summaries
 from benchmarks.cpu.work import WORK
+from benchmarks.quality import TEXTS, WINDOW, named_text, quality
 from benchmarks.record import parser, record
-from kestrel import LLM
 from kestrel.base.machine import this_machine
 from kestrel.kernels.cpu.kernel_set import usable_cpus
 from kestrel.kernels.quantised.integers import INSTRUCTION
 from kestrel.lessons.measure.bandwidth import read_bandwidth
-from kestrel.lessons.quantising.quality import compare, weight_bytes
+from kestrel.lessons.quantising.quality import weight_bytes
 from kestrel.model.hub import DEFAULT_MODEL, locate
 
 PEERS = "Q8_0", "Q4_K_M", "Q4_0"
@@ -36,15 +32,8 @@ OURS: dict[str, dict[str, Any]] = {
 }
 WITH_KV = {f"{name}, 8-bit KV": how | {"kv_cache_dtype": "int8"} for name, how in OURS.items()}
 ROWS = "decode", "decode-after-2048", "decode-16-streams", "prefill-512", "quality", "start-up"
-WINDOW = 512
-# Python's own reference manual: English that every machine has, and that tuned nothing here.
-TEXT = " ".join(" ".join(topics[name] for name in sorted(topics)).split())
-REPORTED = {  # by llama-perplexity, and how each becomes one of our figures
-    "perplexity": (r"Mean PPL\(Q\) +: +(\S+)", lambda x: x),
-    "rise": (r"Mean PPL\(Q\)/PPL\(base\) +: +(\S+)", lambda x: x - 1),
-    "divergence": (r"Mean +KLD: +(\S+)", lambda x: x),
-    "agreement": (r"Same top p: +(\S+)", lambda x: x / 100),
-}
+SCORED = {name: (OURS | WITH_KV)[name] for name in ("int8", "int4", "bf16, 8-bit KV")}
+FORMATS = *SCORED, *PEERS
 
 
 def gguf(arguments: argparse.Namespace, peer: str) -> Path:
@@ -81,31 +70,10 @@ def speed(arguments: argparse.Namespace, folder: Path, row: str) -> dict[str, An
     return figures
 
 
-def quality(arguments: argparse.Namespace, folder: Path) -> dict[str, Any]:
-    """Each side is compared with its own bf16."""
-    new = partial(LLM, folder, device="cpu", num_threads=arguments.threads, num_blocks=WINDOW // 16)
-    formats = OURS | {"bf16, 8-bit KV": WITH_KV["bf16, 8-bit KV"]}
-    engines = {name: new(enable_prefix_caching=False, **how) for name, how in formats.items()}
-    text = TEXT[: 8 * WINDOW * max(2, arguments.windows)]
-    ids = engines["bf16"].tokenizer.encode(text)
-    windows = [ids[i * WINDOW : (i + 1) * WINDOW] for i in range(arguments.windows)]
-    runners = {name: llm.engine.runner for name, llm in engines.items()}
-    sizes = {name: weight_bytes(runner.model) for name, runner in runners.items()}
-    found = {n: asdict(q) for n, q in compare(runners.pop("bf16"), runners, windows).items()}
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "text").write_text(text, "utf-8")
-        command = [arguments.llama_cpp / "bin/llama-perplexity", "-f", f"{scratch}/text"]
-        command += f"-c {WINDOW} -b {WINDOW} --chunks {len(windows)} -t {arguments.threads}".split()
-        command += ["-fa", "on", "--kl-divergence-base", f"{scratch}/logits", "-m"]
-        run = partial(subprocess.check_output, stderr=subprocess.STDOUT, text=True)
-        run([*command, arguments.gguf])
-        for name in PEERS:
-            said = run([*command, gguf(arguments, name), "--kl-divergence"])
-            found[name] = {
-                k: fix(float(re.findall(at, said)[0])) for k, (at, fix) in REPORTED.items()
-            }
-            sizes[name] = LlamaCpp(arguments.llama_cpp, gguf(arguments, name), 1, None).weight_bytes
-    return {"scored tokens": len(windows) * (WINDOW // 2 - 1), "weight bytes": sizes} | found
+def scores(arguments: argparse.Namespace, folder: Path) -> dict[str, Any]:
+    ours = {name: how for name, how in SCORED.items() if name in arguments.formats}
+    theirs = {name: gguf(arguments, name) for name in PEERS if name in arguments.formats}
+    return quality(arguments, folder, ours, theirs)
 
 
 def start_up(arguments: argparse.Namespace, folder: Path) -> dict[str, Any]:
@@ -129,19 +97,26 @@ def main() -> None:
     add("--model", default=DEFAULT_MODEL, metavar="ID")
     add("--threads", type=int, default=usable_cpus())
     add("--repeats", type=int, default=3, metavar="N")
-    add("--windows", type=int, default=16, metavar="N", help=f"of {WINDOW} tokens, for quality")
+    add("--windows", type=int, default=8, metavar="N", help=f"of {WINDOW} tokens, from each text")
+    texts, kinds = list(map(named_text, TEXTS)), f"for quality: {', '.join(TEXTS)}, or files"
+    add("--texts", nargs="+", type=named_text, default=texts, metavar="TEXT", help=kinds)
+    add("--formats", nargs="+", choices=FORMATS, default=FORMATS, help="for quality")
     add("--only", nargs="+", choices=ROWS, default=ROWS, metavar="ROW", help=", ".join(ROWS))
     arguments = options.parse_args()
     arguments.gguf = arguments.gguf or arguments.llama_cpp / "model.gguf"
-    for path in (arguments.gguf, *(gguf(arguments, name) for name in PEERS)):
+    if arguments.windows < 1 or len(dict(arguments.texts)) < len(arguments.texts):
+        options.error("Ask for at least one window, and for texts whose names differ.")
+    peers = [name for name in PEERS if name in arguments.formats or arguments.only != ["quality"]]
+    for path in (arguments.gguf, *(gguf(arguments, name) for name in peers)) if peers else ():
         if not path.is_file():
             options.error(f"There is no {path}. docs/performance.md says how to make it.")
     folder, model = locate(arguments.model), Path(arguments.model).name
-    others = {"quality": quality, "start-up": start_up}
+    others = {"quality": scores, "start-up": start_up}
     for row in arguments.only:
         found = others.get(row, partial(speed, row=row))(arguments, folder)
         figures = {"model": model, "threads": arguments.threads, row: found}
-        name = f"quantised-{'start-' * (row == 'start-up')}{model.lower()}-{INSTRUCTION}"
+        kind = {"start-up": "start-", "quality": "quality-"}.get(row, "")
+        name = f"quantised-{kind}{model.lower()}-{INSTRUCTION}"
         record(arguments, name, this_machine().name, ["numba", "numpy"], figures, extend=True)
 
 
