@@ -71,10 +71,9 @@ def quality(
     found = {}
     for name, ids in tokens.items():
         windows = [ids[i * WINDOW : (i + 1) * WINDOW] for i in range(count)]
-        scores = {
-            n: asdict(q) for n, q in compare(original.engine.runner, runners, windows).items()
-        }
-        found[name] = scores | (_llama_cpp(arguments, texts[name], theirs) if theirs else {})
+        scores = compare(original.engine.runner, runners, windows) if ours else {}
+        found[name] = {kind: asdict(score) for kind, score in scores.items()}
+        found[name] |= _llama_cpp(arguments, texts[name], theirs) if theirs else {}
         for kind, figures in found[name].items():
             shown(text=name, format=kind, **figures)
     return {"scored tokens": count * (WINDOW // 2 - 1), "weight bytes": sizes, "texts": found}

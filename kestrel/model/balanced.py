@@ -18,14 +18,14 @@ class Balanced(Checkpoint):
     """A large input is divided where it is made: in a norm's scale, or in a row of the MLP's up.
 
     The residual stream's large channels are those that earlier MLPs write the most to. So layers
-    are balanced in order, and a layer's tensors are held until they are asked for.
+    are balanced in order, and a layer's tensors are held until they are asked for. A layer with
+    other tensors than Llama's is left as it is.
     """
 
     def __init__(self, source: Checkpoint) -> None:
         self.source, c = source, source.config
         self._stream = np.full(c.hidden_size, TINY)  # each channel's mean square, as estimated
         self._ready: dict[str, ndarray] = {}
-        self._layers_done = 0
         self._shapes: dict[str, tuple[int, ...]] = {
             ATTENTION_NORM: (c.hidden_size,),
             QKV[0]: (c.num_heads * c.head_dim, c.hidden_size),
@@ -34,23 +34,27 @@ class Balanced(Checkpoint):
             **dict.fromkeys((GATE, UP), (c.mlp_size, c.hidden_size)),
             DOWN: (c.hidden_size, c.mlp_size),
         }
-        self._layer_of = {_name(i, part): i for i in range(c.num_layers) for part in self._shapes}
+        self._waiting = [  # for each layer, the part that each tensor's name stands for
+            names
+            for index in range(c.num_layers)
+            for names in [{f"model.layers.{index}.{part}.weight": part for part in self._shapes}]
+            if names.keys() <= source.unread.keys()
+        ]
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.source, name)
 
     def read(self, name: str, *shape: int) -> ndarray:
-        while self._layers_done <= self._layer_of.get(name, -1):
-            self._balance_layer(self._layers_done)
-            self._layers_done += 1
+        while any(name in names for names in self._waiting):
+            self._balance_layer(self._waiting.pop(0))
         if name not in self._ready:
             return self.source.read(name, *shape)
         if (found := self._ready[name].shape) != shape:
             raise ValueError(f"{name} has shape {found}, not {shape}.")
         return self._ready.pop(name)
 
-    def _balance_layer(self, index: int) -> None:
-        w = {part: self.source.read(_name(index, part), *s) for part, s in self._shapes.items()}
+    def _balance_layer(self, names: dict[str, str]) -> None:
+        w = {part: self.source.read(name, *self._shapes[part]) for name, part in names.items()}
         attention_norm, mlp_norm = to_float32(w[ATTENTION_NORM]), to_float32(w[MLP_NORM])
 
         columns = sum(squares(w[part], attention_norm**2)[1] * len(w[part]) for part in QKV)
@@ -71,8 +75,4 @@ class Balanced(Checkpoint):
             UP: scaled(w[UP], before_mlp, rows=1 / before_down),
             DOWN: scaled(w[DOWN], before_down),
         }
-        self._ready |= {_name(index, part): tensor for part, tensor in balanced.items()}
-
-
-def _name(layer: int, part: str) -> str:
-    return f"model.layers.{layer}.{part}.weight"
+        self._ready |= {name: balanced[part] for name, part in names.items()}
