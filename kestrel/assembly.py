@@ -4,12 +4,11 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from kestrel.base.extras import require_torch
 from kestrel.base.forks import note_threads, refuse_a_fork
 from kestrel.base.limits import usable_cpus
+from kestrel.builder import Builder
 from kestrel.cache.identity import IN_MEMORY
 from kestrel.cache.store import DiskStore
 from kestrel.devices import (
@@ -17,29 +16,20 @@ from kestrel.devices import (
     device_sampler,
     engine_kernels,
     release_device_memory,
-    replays_graphs,
     room_for,
     survives_a_fork,
 )
 from kestrel.engine.engine import Engine
 from kestrel.engine.grammar import Grammars
-from kestrel.engine.graphs import GraphRunner
 from kestrel.engine.intake import Intake
-from kestrel.engine.runner import Runner
 from kestrel.engine.steering import Steered
 from kestrel.engine.text import TextStream
-from kestrel.hybrid.engine import HybridEngine
-from kestrel.hybrid.experts import model_class
-from kestrel.hybrid.scheduler import HybridScheduler
-from kestrel.hybrids import hybrid_model, hybrid_runner, open_hybrid, refuse_a_hybrid_draft
+from kestrel.hybrids import HybridBuilder, refuse_a_hybrid_draft, runs_as_hybrid
 from kestrel.kernels.interface import Kernels, device_type
 from kestrel.model.checkpoint import Checkpoint
-from kestrel.model.config import read_eos_ids
 from kestrel.model.hub import locate
-from kestrel.model.llama import Llama
 from kestrel.model.tokenizer import Tokenizer
 from kestrel.options import Options
-from kestrel.parallel.shard import Shard
 from kestrel.parts import Parts
 from kestrel.speculation.chooser import Chooser
 from kestrel.speculation.costs import measure_costs
@@ -75,8 +65,9 @@ def assemble(options: Options, parts: Parts) -> Engine:
     kernels = new_kernels()
     if not survives_a_fork(kernels):
         note_threads()
-    hybrid = open_hybrid(options, parts, kernels)
-    checkpoint = hybrid or _open(options, parts, kernels)
+    new_builder = HybridBuilder if runs_as_hybrid(options, parts, kernels) else Builder
+    build = new_builder(options, parts, kernels, new_kernels, threads)
+    checkpoint = build.checkpoint()
     config, folder = checkpoint.config, checkpoint.folder
     max_len = options.max_model_len or config.max_len
     if max_len > config.max_len:
@@ -90,31 +81,19 @@ def assemble(options: Options, parts: Parts) -> Engine:
         digest = checkpoint.start_digest(background) if options.stores_blocks else None
         tokenizer = Tokenizer(folder) if (folder / "tokenizer.json").exists() else None
         with room_for(f"this model, with max_num_batched_tokens={max_tokens:,}"):
-            new_model: Any = hybrid_model if hybrid else model_class(config, kernels, parts.model)
-            model = new_model(checkpoint, kernels, max_len, max_tokens, max_rows)
+            model = build.model(checkpoint, max_len, max_tokens, max_rows)
 
     block_size = options.block_size
     with room_for(f"a KV pool with num_blocks={options.num_blocks}, block_size={block_size}"):
         num_blocks = options.num_blocks or blocks_that_fit(model, block_size, size)
-        runner: Any
-        if hybrid:
-            runner, num_blocks = hybrid_runner(options, model, num_blocks)
-        elif size == 1:
-            graphs = replays_graphs(kernels) and not config.experts
-            new_runner = parts.runner or (GraphRunner if graphs else Runner)
-            runner = new_runner(model, num_blocks, block_size)
-        else:
-            from kestrel.parallel.leader import Leader, Plan  # they import PyTorch
-
-            limits = max_len, max_tokens, max_rows
-            plan = Plan(folder, size, new_kernels, threads, limits, num_blocks, block_size)
-            runner = Leader(model, plan)
+        runner, num_blocks = build.runner(checkpoint, model, num_blocks)
         pool = parts.pool(num_blocks, block_size)
     weights = digest() if digest else IN_MEMORY
     cache = new_cache(options, parts, pool, runner, weights, connection)
-    new_scheduler = partial(HybridScheduler, slots=runner.slots) if hybrid else parts.scheduler
-    scheduler = new_scheduler(pool, cache, max_seqs, max_tokens)
-    eos_ids = _eos_ids(folder, tokenizer).union(hybrid.text_eos_ids() if hybrid else ())
+    scheduler = build.scheduler(runner, pool, cache, max_seqs, max_tokens)
+    eos_ids = build.eos_ids(checkpoint)
+    if tokenizer and tokenizer.eos_id is not None:  # a fine-tune may name it there alone
+        eos_ids |= {tokenizer.eos_id}
     grammars = Grammars(tokenizer, config.vocab_size, eos_ids) if tokenizer else None
     pool_tokens = num_blocks * block_size
     intake = Intake(tokenizer, TextStream, config.vocab_size, max_len, pool_tokens, grammars)
@@ -124,8 +103,7 @@ def assemble(options: Options, parts: Parts) -> Engine:
         chooser = Chooser(proposers, measure_costs(runner), max_len, config.vocab_size)
         speculation = parts.speculation(GuessingRunner(runner, scheduler, chooser))
         runner = speculation.runner
-    new_engine = HybridEngine if hybrid else parts.engine
-    return new_engine(intake, scheduler, runner, sampler, eos_ids, speculation, parts.custom())
+    return build.engine(intake, scheduler, runner, sampler, eos_ids, speculation, parts.custom())
 
 
 def _proposers(
@@ -140,27 +118,3 @@ def _proposers(
     quick = engine_kernels("auto", device, "auto", threads, "int4" if device == "cpu" else None)
     with room_for("the draft model"):
         return [Lookup(), DraftModel(Checkpoint(options.draft_model), quick, max_len, vocab_size)]
-
-
-def _eos_ids(folder: Path, tokenizer: Tokenizer | None) -> frozenset[int]:
-    """A fine-tune may name its end token in the tokenizer's settings alone."""
-    named = [] if tokenizer is None or tokenizer.eos_id is None else [tokenizer.eos_id]
-    return read_eos_ids(folder).union(named)
-
-
-def _open(options: Options, parts: Parts, kernels: Kernels) -> Checkpoint:
-    """The whole checkpoint, or this process's shard of it."""
-    if (size := options.tensor_parallel_size) == 1:
-        return parts.checkpoint(options.model, options.revision)
-    own = parts.runner or parts.model is not Llama or parts.checkpoint is not Checkpoint
-    if own or not isinstance(options.kernels, str):
-        raise ValueError(
-            "With tensor_parallel_size above 1, workers build their own model, kernels and runner. "
-            "Choose the kernels by name, and leave out any model, checkpoint or runner of yours."
-        )
-    require_torch("Tensor parallelism")
-    import torch
-
-    if device_type(kernels) == "cuda" and size > (gpus := torch.cuda.device_count()):
-        raise ValueError(f"tensor_parallel_size is {size}, and each needs a GPU. There are {gpus}.")
-    return Shard(options.model, 0, size, options.revision)

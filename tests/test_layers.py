@@ -22,6 +22,7 @@ LAYERS = [  # each may import those before it
         "parts",
         "options",
         "tiers",
+        "builder",
         "hybrids",
         "assembly",
         "llm",

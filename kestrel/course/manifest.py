@@ -24,6 +24,7 @@ EXEMPT = (
     "kestrel.browser",
     "kestrel.kernels.wasm",
     "kestrel.assembly",
+    "kestrel.builder",
     "kestrel.options",
     "kestrel.parts",
     "kestrel.tiers",
