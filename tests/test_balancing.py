@@ -74,7 +74,7 @@ def test_the_balanced_model_gives_the_same_bits(make, families, family, tmp_path
 def test_a_tensor_is_given_once_and_only_in_its_own_shape(tiny):
     balanced = Balanced(Checkpoint(tiny))
     shape = balanced.unread[UP][-1]
-    with pytest.raises(ValueError, match="up_proj.weight has shape"):
+    with pytest.raises(ValueError, match=r"up_proj\.weight has shape"):
         balanced.read(UP, 1, 1)
     assert balanced.read(UP, *shape).shape == shape
     with pytest.raises(ValueError, match="lacks the tensor"):

@@ -25,6 +25,7 @@ EXEMPT = (
     "kestrel.kernels.wasm",
     "kestrel.assembly",
     "kestrel.builder",
+    "kestrel.hybrids",
     "kestrel.options",
     "kestrel.parts",
     "kestrel.tiers",
