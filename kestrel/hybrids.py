@@ -85,15 +85,11 @@ class HybridBuilder(Builder):
         kv_bytes = block_bytes(model.kernels, config.shape_of(FULL, 1, size))
         slot_bytes, most = max(kind.slot_bytes, 1), MAX_POOL_TOKENS // size
         if options.num_blocks:
-            slots = (
-                blocks if config.window else max(blocks * kv_bytes // slot_bytes, FEWEST_SNAPSHOTS)
-            )
+            snapshots = max(blocks * kv_bytes // slot_bytes, FEWEST_SNAPSHOTS)
+            slots = blocks if config.window else snapshots
         else:
-            share = (
-                blocks
-                * block_bytes(model.kernels, config.kv_shape(1, size))
-                // (1 + bool(kv_bytes))
-            )
+            memory = blocks * block_bytes(model.kernels, config.kv_shape(1, size))
+            share = memory // 2 if kv_bytes else memory
             blocks = max(1, min(share // kv_bytes, most)) if kv_bytes else blocks
             slots = max(share // slot_bytes, kind.fewest)
         # More than these could never be in use.

@@ -30,7 +30,7 @@ FORMATS = [
     {"quantization": "int4", "kv_cache_dtype": "int8"},
 ]
 # If one changes, raise `format.VERSION`. The first is of AVX2, whose inputs have coarser steps.
-GOLDEN = {"paired": "5f630e8258df0649", "whole": "?"}
+GOLDEN = {"paired": "3c2f56110953df0e", "whole": "355009186572c4a6"}
 
 
 def packed(weight, width):
