@@ -71,6 +71,7 @@ parts:
       - file: notebooks/day32_fewer_bytes
       - file: notebooks/day33_guess_and_check
       - file: notebooks/day34_more_than_one_machine
+      - file: notebooks/day35_not_every_token_has_kv
   - caption: Reference
     chapters:
       - file: book/glossary

@@ -91,6 +91,7 @@ DAYS = {
         Day(32, "fewer_bytes", "Fewer bytes"),
         Day(33, "guess_and_check", "Guess and check"),
         Day(34, "more_than_one_machine", "More than one machine"),
+        Day(35, "not_every_token_has_kv", "When not every token has KV"),
     )
 }
 
