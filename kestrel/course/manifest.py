@@ -22,6 +22,7 @@ EXEMPT = (
     "kestrel.browser",
     "kestrel.kernels.wasm",
     "kestrel.assembly",
+    "kestrel.hybrids",
     "kestrel.options",
     "kestrel.parts",
     "kestrel.tiers",

@@ -88,9 +88,9 @@ def hit_rule() -> Picture:
                 d.box(*box, "True", colour, size=13)
             else:
                 d.box(*box, "False", fill=0, dashed=True, size=13)
-    for y, reach, blocks, needs in [(118, 1, 5, "block 4"), (168, 2, 3, "blocks 1 and 2")]:
+    for y, reach, blocks, needs in [(118, 1, 5, "4 has state"), (168, 2, 3, "1 and 2 have state")]:
         d.text(2, y + 16, f"reach = {reach}", anchor="start", mono=True)
-        d.box(110, y, 70 * blocks - 8, 32, f"skip {blocks}, from {needs}", HIT, size=13)
+        d.box(110, y, 70 * blocks - 8, 32, f"skip {blocks}: {needs}", HIT, size=13)
         d.box(110 + 70 * blocks, y, 70 * (8 - blocks) - 8, 32, "compute", MISS, size=13)
     return d
 
@@ -111,9 +111,7 @@ def policies(bills: Mapping[str, Bill], block_bytes: int, snapshot_bytes: int) -
         bars(left, again, colours, "{:.1f}")
         bars(right, held, colours)
         kv = bills[ours].blocks * block_bytes / 1e9
-        right.axvline(kv, color=PLAIN, linestyle="--", linewidth=1)
-        right.text(kv, len(bills) - 1, f"  all the KV: {kv:,.0f}", va="center")
         left.set_xlabel("% of reusable tokens computed again")
-        right.set(xlabel="GB of snapshots", yticks=[])
+        right.set(xlabel=f"GB of snapshots, beside {kv:,.0f} GB of KV", yticks=[])
         right.margins(x=0.22)
     return plot
