@@ -70,7 +70,7 @@ def _check_places(function: Any) -> str:
     @cache
     def place(blocks: int, shared: int) -> list[int]:
         found = attempt(function, blocks, shared)
-        places = list(found) if hasattr(found, "__iter__") else [None]
+        places: list[Any] = list(found) if hasattr(found, "__iter__") else [None]
         if not all(isinstance(each, Integral) for each in places):
             raise Wrong(
                 f"place_snapshots({blocks}, {shared}) gave {brief(found)}. "

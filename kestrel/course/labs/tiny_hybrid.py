@@ -31,8 +31,12 @@ def save_tiny_hybrid(folder: str | Path) -> None:
         **dict.fromkeys(("in_proj_a.weight", "in_proj_b.weight"), (HEADS, WIDTH)),
         **dict.fromkeys(("A_log", "dt_bias"), (HEADS,)),
     }
-    attention = {"q_proj": (2 * WIDTH, WIDTH), "k_proj": (head, WIDTH), "v_proj": (head, WIDTH)}
-    attention |= {"o_proj": square, "q_norm": (head,), "k_norm": (head,)}
+    attention = {
+        "q_proj": (2 * WIDTH, WIDTH),  # each head's query, and its gate
+        "o_proj": square,
+        **dict.fromkeys(("k_proj", "v_proj"), (head, WIDTH)),
+        **dict.fromkeys(("q_norm", "k_norm"), (head,)),
+    }
     both = dict.fromkeys(("input_layernorm", "post_attention_layernorm"), (WIDTH,))
     mlp = dict.fromkeys(("mlp.gate_proj", "mlp.up_proj", "mlp.down_proj"), square)
     shapes: dict[str, tuple[int, ...]] = {
