@@ -19,24 +19,19 @@ from kestrel.devices import (
     room_for,
     survives_a_fork,
 )
+from kestrel.drafts import check_draft, proposers_for
 from kestrel.engine.engine import Engine
 from kestrel.engine.grammar import Grammars
 from kestrel.engine.intake import Intake
 from kestrel.engine.steering import Steered
 from kestrel.engine.text import TextStream
-from kestrel.hybrids import HybridBuilder, refuse_a_hybrid_draft, runs_as_hybrid
-from kestrel.kernels.interface import Kernels, device_type
-from kestrel.model.checkpoint import Checkpoint
-from kestrel.model.hub import locate
+from kestrel.hybrids import HybridBuilder, runs_as_hybrid
 from kestrel.model.tokenizer import Tokenizer
 from kestrel.options import Options
 from kestrel.parts import Parts
 from kestrel.speculation.chooser import Chooser
 from kestrel.speculation.costs import measure_costs
-from kestrel.speculation.draft import DraftModel, require_same_tokens
 from kestrel.speculation.guessing import GuessingRunner
-from kestrel.speculation.lookup import Lookup
-from kestrel.speculation.proposer import Proposer
 from kestrel.speculation.record import MOST_GUESSES
 from kestrel.tiers import connect, new_cache
 
@@ -50,13 +45,7 @@ def assemble(options: Options, parts: Parts) -> Engine:
             stacklevel=3,
         )
     connection = connect(options.cache_url)
-    if options.draft_model:
-        if parts.proposer:
-            raise ValueError("A draft model and a proposer in `parts` do the same job. Give one.")
-        refuse_a_hybrid_draft(options.draft_model)
-        require_same_tokens(
-            locate(options.model, weights=False, revision=options.revision), options.draft_model
-        )
+    check_draft(options, parts)
     size = options.tensor_parallel_size
     threads = max(1, (options.num_threads or usable_cpus()) // size)
     chosen = options.kernels, options.device, options.dtype, threads
@@ -74,7 +63,7 @@ def assemble(options: Options, parts: Parts) -> Engine:
         raise ValueError(f"max_model_len is {max_len}, but this model's limit is {config.max_len}.")
     max_tokens = options.max_num_batched_tokens
     max_seqs = min(options.max_num_seqs, max_tokens)
-    proposers = _proposers(options, parts, kernels, threads, max_len, config.vocab_size)
+    proposers = proposers_for(options, parts, kernels, threads, max_len, config.vocab_size)
     max_rows = min(max_seqs + MOST_GUESSES, max_tokens) if proposers else max_seqs  # of logits
 
     with ThreadPoolExecutor(1) as background:
@@ -104,17 +93,3 @@ def assemble(options: Options, parts: Parts) -> Engine:
         speculation = parts.speculation(GuessingRunner(runner, scheduler, chooser))
         runner = speculation.runner
     return build.engine(intake, scheduler, runner, sampler, eos_ids, speculation, parts.custom())
-
-
-def _proposers(
-    options: Options, parts: Parts, kernels: Kernels, threads: int, max_len: int, vocab_size: int
-) -> list[Proposer]:
-    """A draft cannot change a reply, so on a CPU it always takes the quickest format."""
-    if parts.proposer:
-        return [parts.proposer]
-    if not options.draft_model:
-        return [Lookup()] if options.draft else []
-    device = device_type(kernels)
-    quick = engine_kernels("auto", device, "auto", threads, "int4" if device == "cpu" else None)
-    with room_for("the draft model"):
-        return [Lookup(), DraftModel(Checkpoint(options.draft_model), quick, max_len, vocab_size)]

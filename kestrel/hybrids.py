@@ -1,6 +1,5 @@
 """Choose the parts and the memory of a hybrid model's engine, or refuse it (appendix 35)."""
 
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -44,14 +43,8 @@ def runs_as_hybrid(options: Options, parts: Parts, kernels: Kernels) -> bool:
             return False
         advice += f", or keep max_model_len within {config.window}"
     if obstacles:
-        raise ValueError(f"{obstacles[0]} does not work with {_described(config)}. {advice}.")
+        raise ValueError(f"{obstacles[0]} does not work with {described(config)}. {advice}.")
     return True
-
-
-def refuse_a_hybrid_draft(draft: str | os.PathLike[str]) -> None:
-    config = read_hybrid_config(locate(draft, weights=False))
-    if config and not isinstance(config, MistralConfig):
-        raise ValueError(f"A draft model cannot be {_described(config)}. Use draft='ngram'.")
 
 
 class HybridBuilder(Builder):
@@ -127,5 +120,5 @@ def _obstacles(options: Options, parts: Parts, kernels: Kernels) -> Iterator[str
         yield f"The kernel set {type(kernels).__name__}"  # it is neither numba's nor PyTorch's
 
 
-def _described(config: HybridConfig) -> str:
+def described(config: HybridConfig) -> str:
     return f"a model with {'sliding windows' if config.window else 'recurrent layers'}"

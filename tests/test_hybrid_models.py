@@ -24,7 +24,7 @@ from support import (
 from kestrel import Parts, SamplingParams
 from kestrel.cache.store import DiskStore
 from kestrel.engine.scheduler import Scheduler
-from kestrel.hybrid.checkpoint import read_hybrid_config
+from kestrel.hybrid.checkpoint import open_checkpoint, read_hybrid_config
 from kestrel.hybrid.config import FULL
 from kestrel.model.checkpoint import Checkpoint
 from kestrel.model.llama import Llama
@@ -140,7 +140,7 @@ def test_the_published_layouts(make, hybrids, alone_on, tmp_path, family, config
     [result] = llm.generate([PROMPTS[2]], greedy())
     assert bits(result) == alone_on(hybrids[family])(PROMPTS[2], greedy())
     assert 2 in llm.engine.eos_ids
-    assert weights_fingerprint(folder, None, None).startswith("kestrel-1-")
+    assert weights_fingerprint(open_checkpoint(folder), None).startswith("kestrel-1-")
 
 
 @pytest.mark.parametrize("family", ["gemma3", "qwen3_5"])

@@ -24,6 +24,7 @@ LAYERS = [  # each may import those before it
         "tiers",
         "builder",
         "hybrids",
+        "drafts",
         "assembly",
         "llm",
         "serve",

@@ -131,9 +131,7 @@ def test_streams_and_the_server(make, talker):
         assert metrics[f"{name}_total"] == llm.stats()[name] > 0
 
 
-@pytest.mark.parametrize(
-    "guesses", [[VOCAB], [-1], [1.5], None, "ab", [Guess(5, 2.0)]], ids=repr
-)
+@pytest.mark.parametrize("guesses", [[VOCAB], [-1], [1.5], None, "ab", [Guess(5, 2.0)]], ids=repr)
 def test_a_broken_proposer_costs_one_warning(make, alone, caplog, guesses):
     llm = guessing_with(make(parts=Parts(proposer=lambda *_: guesses)))
     with caplog.at_level(logging.WARNING):

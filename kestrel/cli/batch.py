@@ -28,6 +28,7 @@ def batch(
 ) -> None:
     """Answer every request in a file. After a stop or a kill, the same command goes on."""
     from kestrel.base.bars import Bar
+    from kestrel.hybrid.checkpoint import open_checkpoint
     from kestrel.model.hub import DEFAULT_MODEL
     from kestrel.serve.batch import Batch, weights_fingerprint
     from kestrel.serve.batch_files import read_rows, row_ids
@@ -38,7 +39,8 @@ def batch(
             raise ValueError(f"{path} is not an ordinary file. A batch reads its files twice.")
     ids, model = row_ids(requests), options.get("model", DEFAULT_MODEL)
     name = served_model_name or model
-    fingerprint = weights_fingerprint(model, options.get("revision"), options.get("quantization"))
+    checkpoint = open_checkpoint(model, options.get("revision"))
+    fingerprint = weights_fingerprint(checkpoint, options.get("quantization"))
     try:
         with open_results(out, requests, ids) as results:
             if other := results.other_model(name, fingerprint):

@@ -26,6 +26,7 @@ EXEMPT = (
     "kestrel.assembly",
     "kestrel.builder",
     "kestrel.hybrids",
+    "kestrel.drafts",
     "kestrel.options",
     "kestrel.parts",
     "kestrel.tiers",

@@ -58,6 +58,11 @@ class HybridCache(PrefixCache):
     def new_tree(self, policy: Policy) -> PrefixTree:  # type: ignore[override]
         return HybridTree(policy, self.slots)
 
+    @property
+    def main_pool(self) -> "HybridCache | Slots":
+        """Whose `idle` and `evict` bound the cache's memory."""
+        return self if self.has_kv else self.slots
+
     def name(self, fingerprint: bytes) -> bytes:
         """A block's slot's name. Given that name, it returns the block's."""
         return inverse(fingerprint) if self.has_kv else fingerprint

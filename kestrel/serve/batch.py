@@ -2,14 +2,12 @@
 
 import json
 import logging
-import os
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from kestrel.cache.fingerprint import root
-from kestrel.hybrid.cache import HybridCache
-from kestrel.hybrid.checkpoint import open_checkpoint
+from kestrel.model.checkpoint import Checkpoint
 from kestrel.schemas.limits import SchemaError
 from kestrel.serve.admission import Admission
 from kestrel.serve.batch_files import CHAT, TEXT, Row
@@ -30,11 +28,9 @@ ROUTES: dict[str, Any] = {
 }
 
 
-def weights_fingerprint(
-    model: str | os.PathLike[str], revision: str | None, quantization: str | None
-) -> str:
+def weights_fingerprint(checkpoint: Checkpoint, quantization: str | None) -> str:
     """The `system_fingerprint` of a batch's replies."""
-    return f"kestrel-1-{root(open_checkpoint(model, revision).digest(), quantization)[:8].hex()}"
+    return f"kestrel-1-{root(checkpoint.digest(), quantization)[:8].hex()}"
 
 
 @dataclass
@@ -102,7 +98,7 @@ class Batch:
     def _step(self, running: list[tuple[Row, Job, TextReply]]) -> Iterator[Json]:
         engine, cache = self.llm.engine, self.llm.engine.scheduler.cache
         engine.step()
-        kept = cache.slots if isinstance(cache, HybridCache) and not cache.has_kv else cache
+        kept = getattr(cache, "main_pool", cache)
         while self.most_idle is not None and kept.idle > self.most_idle:
             kept.evict()
         for row, job, reply in running.copy():

@@ -1,24 +1,18 @@
 """Guess with a smaller model that has the same tokenizer (appendix 33)."""
 
 import math
-import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
 from kestrel.base.rounding import cdiv
 from kestrel.engine.request import Request
 from kestrel.engine.runner import Runner
-from kestrel.hybrid.checkpoint import read_hybrid_config
-from kestrel.hybrid.experts import model_class
 from kestrel.kernels.interface import Kernels, Span, to_numpy
 from kestrel.model.checkpoint import Checkpoint
-from kestrel.model.config import read_config
-from kestrel.model.hub import locate
-from kestrel.model.tokenizer_files import open_tokenizer
+from kestrel.model.llama import Llama
 from kestrel.speculation.costs import ROWS, measure_costs
 from kestrel.speculation.proposer import Guess
 
@@ -40,11 +34,13 @@ class DraftSeq:
 class DraftModel:
     """A proposer. It takes its own likeliest token, again and again."""
 
-    def __init__(self, checkpoint: Checkpoint, kernels: Kernels, max_len: int, vocab: int) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, kernels: Kernels, max_len: int, vocab: int,
+        new_model: type[Llama] = Llama,
+    ) -> None:  # fmt: skip
         """`max_len` and `vocab` are the large model's."""
         self.max_len = min(max_len, checkpoint.config.max_len, LONGEST)
         self.vocab, blocks = vocab, cdiv(self.max_len, BLOCK)
-        new_model = model_class(checkpoint.config, kernels)
         model = new_model(checkpoint, kernels, self.max_len, CHUNK, ROWS[-1])
         self.runner = Runner(model, MAX_NUM_SEQS * blocks, BLOCK)
         self.seqs = [DraftSeq(range(n * blocks, (n + 1) * blocks)) for n in range(MAX_NUM_SEQS)]
@@ -105,19 +101,3 @@ def _reusable(seq: DraftSeq, request: Request) -> int:
 def _in_common(a: list[int], b: list[int]) -> int:
     shorter = min(len(a), len(b))
     return next((n for n in range(shorter) if a[n] != b[n]), shorter)
-
-
-def require_same_tokens(model: str | os.PathLike[str], draft: str | os.PathLike[str]) -> None:
-    """It reads only small files, so a wrong draft is refused before any weights are fetched."""
-    ours, theirs = (_vocabulary(locate(each, weights=False)) for each in (model, draft))
-    if ours != theirs:
-        raise ValueError(
-            f"The draft {str(draft)!r} has another tokenizer than {str(model)!r}, so its guesses "
-            "would mean other text. Use a smaller model of the same family, or draft='ngram'."
-        )
-
-
-def _vocabulary(folder: Path) -> dict[str, int] | int:
-    if (folder / "tokenizer.json").exists():
-        return open_tokenizer(folder).get_vocab()
-    return (read_hybrid_config(folder) or read_config(folder)).vocab_size

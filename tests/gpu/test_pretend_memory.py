@@ -67,7 +67,7 @@ def t4(pretend):
 
 @pytest.fixture
 def load(tmp_path, monkeypatch):
-    monkeypatch.setattr("kestrel.assembly.Checkpoint", Zeros)  # a draft's
+    monkeypatch.setattr("kestrel.drafts.Checkpoint", Zeros)  # a draft's
     for name, config in MODELS.items():
         (tmp_path / name).mkdir()
         (tmp_path / name / "config.json").write_text(json.dumps(config))
