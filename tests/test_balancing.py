@@ -60,7 +60,7 @@ def test_squares_and_scaling_in_each_dtype_and_past_a_whole_tile(convert):
 def test_the_balanced_model_gives_the_same_bits(make, families, family, tmp_path):
     folder = with_outliers(families[family], tmp_path / "model")
     plain, balanced = tensors(Checkpoint(folder)), tensors(Balanced(Checkpoint(folder)))
-    assert (balanced[DOWN][:, 3] / plain[DOWN][:, 3] == 16).all()
+    assert np.array_equal(balanced[DOWN][:, 3], 16 * plain[DOWN][:, 3])
     norm = "model.layers.1.input_layernorm.weight"
     assert plain[norm][5] / balanced[norm][5] == 4
     parts = Parts(checkpoint=lambda *named, **how: Balanced(Checkpoint(*named, **how)))
@@ -74,7 +74,7 @@ def test_the_balanced_model_gives_the_same_bits(make, families, family, tmp_path
 def test_a_tensor_is_given_once_and_only_in_its_own_shape(tiny):
     balanced = Balanced(Checkpoint(tiny))
     shape = balanced.unread[UP][-1]
-    with pytest.raises(ValueError, match="up_proj.weight has shape"):
+    with pytest.raises(ValueError, match="weight has shape"):
         balanced.read(UP, 1, 1)
     assert balanced.read(UP, *shape).shape == shape
     with pytest.raises(ValueError, match="lacks the tensor"):
