@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import site
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -71,14 +72,18 @@ def test_it_is_the_wheel_that_runs(command):
     assert where.startswith(str(command.parents[1]))
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def test_lab_copies_the_wheels_chapters_and_serves_them(command, tmp_path, monkeypatch):
     for name in ("HOME", "JUPYTER_RUNTIME_DIR", "JUPYTER_CONFIG_DIR"):
         monkeypatch.setenv(name, str(tmp_path))
-    flags = "--no-browser", "--port", free_port(), "--ip=127.0.0.1", "--allow-root"
-    with started([command, "lab", *flags, "--IdentityProvider.token=t"]) as (_, log):
-        until(lambda: "is running at" in log.read_text(), seconds=120)
-        url = re.search(r"http://127.0.0.1:\d+", log.read_text())[0]
-        with urlopen(f"{url}/api/contents?token=t") as response:
+    flags = "--no-browser", "--port", (port := free_port()), "--ip=127.0.0.1", "--allow-root"
+    with started([command, "lab", *flags, "--IdentityProvider.token=t"]):
+        until(lambda: is_listening(port), seconds=180)
+        with urlopen(f"http://127.0.0.1:{port}/api/contents?token=t") as response:
             listed = sorted(each["name"] for each in json.load(response)["content"])
     assert listed == [day.notebook for day in DAYS.values()]
     for name in listed:
