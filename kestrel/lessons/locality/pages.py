@@ -16,7 +16,7 @@ SETTING = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 
 def why_no_huge_pages(setting: Path = SETTING) -> str:
     """What this machine lacks, or nothing."""
-    if not setting.exists():
+    if sys.platform != "linux" or not setting.exists():
         return "This system does not offer Linux's transparent huge pages."
     return f'Huge pages are off: {setting} says "never".' * (
         "[never]" in setting.read_text("utf-8")
@@ -28,7 +28,7 @@ def fresh_pages(size: int, huge: bool = False) -> np.ndarray:
     if size < 1:
         raise ValueError(f"size must be 1 byte or more, not {size}.")
     memory = fresh_memory(size + HUGE_PAGE)
-    if SETTING.exists():  # ask either way: some systems hand out huge pages unasked
+    if sys.platform == "linux" and SETTING.exists():  # ask either way: some give them unasked
         memory.madvise(getattr(mmap, "MADV_HUGEPAGE" if huge else "MADV_NOHUGEPAGE"))
     whole = np.frombuffer(memory, np.uint8)
     return whole[-whole.ctypes.data % HUGE_PAGE :][:size]  # a huge page starts at a multiple
@@ -44,7 +44,9 @@ def spaced_trail(lines: int, spacing: int, huge: bool = False) -> np.ndarray:
 
 def huge_bytes(array: np.ndarray) -> int:
     """The bytes on huge pages in the mapping that holds `array`, by Linux's own account."""
-    report = Path("/proc/self/smaps").read_text("utf-8") if SETTING.exists() else ""
+    if sys.platform != "linux" or not SETTING.exists():
+        return 0
+    report = Path("/proc/self/smaps").read_text("utf-8")
     mapping = r"^([0-9a-f]+)-([0-9a-f]+) .*?^AnonHugePages: +(\d+) kB"
     for low, high, kib in re.findall(mapping, report, re.MULTILINE | re.DOTALL):
         if int(low, 16) <= array.ctypes.data < int(high, 16):
