@@ -13,6 +13,7 @@ from kestrel.model.template import Chat, Template
 from kestrel.model.tokenizer_files import open_tokenizer
 
 OUTSIDERS = "user", "tool"  # the model's own turns and the system's may hold tags such as <think>
+CALL_TAGS = "<|tool_call_start|>", "<|tool_call_end|>"  # LFM2 writes them; its template may not
 CLOSING_TAG = re.compile(r"</\w+>")
 Encode = Callable[[tokenizers.Tokenizer, str], list[int]]
 
@@ -30,10 +31,13 @@ class Markers:
         self._ids = {
             token.content: id_
             for id_, token in added.items()
-            if token.special or (token.content[:1] in "<[" and token.content in template.source)
+            if token.special
+            or token.content in CALL_TAGS
+            or (token.content[:1] in "<[" and token.content in template.source)
         }
         self._any = any_of(self._ids)
-        self._special = any_of(token.content for token in added.values() if token.special)
+        special = {token.content for token in added.values() if token.special}
+        self._special, self._not_the_models = any_of(special), any_of(special - {*CALL_TAGS})
         self._spelt_out = any_of(set(CLOSING_TAG.findall(template.source)) - self._ids.keys())
 
     def encode(self, chat: Chat, encode: Encode) -> list[int]:
@@ -45,9 +49,11 @@ class Markers:
             return number
 
         variables = chat.variables(partial(self._special.sub, hide))
-        for message in variables["messages"]:
+        for given, message in zip(chat.messages, variables["messages"], strict=True):
             if message["role"] in OUTSIDERS and "content" in message:
                 message["content"] = self._any.sub(hide, self._escaped(message))
+            elif message["role"] == "assistant" and "content" in message:
+                message["content"] = self._not_the_models.sub(hide, given["content"])
         text = self._template.render(variables)
         if not hidden:
             return encode(self._tokenizer, text)

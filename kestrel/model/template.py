@@ -12,6 +12,7 @@ import jinja2.ext
 import jinja2.sandbox
 from jinja2 import nodes
 
+from kestrel.model.jsonfile import read_json
 from kestrel.model.tokenizer_files import named_tokens, read_settings
 
 Messages = Sequence[Mapping[str, Any]]
@@ -139,6 +140,8 @@ def _sources(folder: Path, in_settings: Any) -> dict[str, str]:
     }
     if found := {name: f.read_text("utf-8-sig") for name, f in files.items() if f.exists()}:
         return found
+    if not in_settings:  # a multimodal folder may keep it with its processor's files
+        in_settings = read_json(folder / "chat_template.json", needed=False).get("chat_template")
     if isinstance(in_settings, list):
         return {entry["name"]: entry["template"] for entry in in_settings}
     return in_settings if isinstance(in_settings, dict) else {"default": in_settings}

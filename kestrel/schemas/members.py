@@ -4,7 +4,8 @@ A rule of llguidance's can carry a number of 64 bits, `rule::_`, which here says
 """
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple
 
 BITS = 64
 
@@ -18,6 +19,17 @@ def quoted(name: str) -> str:
     return literal(json.dumps(name, ensure_ascii=False))
 
 
+class Spelling(NamedTuple):
+    """The terminals round an object's values. The defaults are JSON's."""
+
+    key: Callable[[str], str] = quoted
+    any_key: str = "STRING"
+    colon: str = "COLON"
+    open: str = "OPEN"
+    comma: str = "COMMA"
+    close: str = "CLOSE"
+
+
 def object_rules(
     name: str,
     values: Mapping[str, str],
@@ -25,13 +37,16 @@ def object_rules(
     others: str | None,
     listed: Collection[str],
     any_order: bool,
+    how: Spelling,
 ) -> str:
     """`values` has each key's rule, and `others` the rule for keys that are not `listed`.
 
     In any order, each required key takes a bit. In the schema's order, the low bits count them.
     Optional keys take the bits that are left, and those that get none could come twice.
     """
-    pairs = {key: f"{quoted(key)} COLON {rule} {name}_next::" for key, rule in values.items()}
+    pairs = {
+        key: f"{how.key(key)} {how.colon} {rule} {name}_next::" for key, rule in values.items()
+    }
     needed = [pair for key, pair in pairs.items() if key in required]
     optional = [pair for key, pair in pairs.items() if key not in required]
     if any_order and len(needed) <= BITS // 2:
@@ -46,17 +61,17 @@ def object_rules(
     members += [f"{pair}_" for pair in repeatable]
     rules = []
     if others:
-        unlisted = f" & ~({' | '.join(map(quoted, listed))})" if listed else ""
-        rules.append(f"{name.upper()}_KEY: STRING{unlisted}")
-        members.append(f"{name.upper()}_KEY COLON {others} {name}_next::_ %if {whole}")
+        unlisted = f" & ~({' | '.join(map(how.key, listed))})" if listed else ""
+        rules.append(f"{name.upper()}_KEY: ({how.any_key}){unlisted}")
+        members.append(f"{name.upper()}_KEY {how.colon} {others} {name}_next::_ %if {whole}")
     if not members:
-        return f"{name}: OPEN CLOSE"
+        return f"{name}: {how.open} {how.close}"
     used_up = complete | ((1 << len(once)) - 1) << low
     more = "true" if others or repeatable else f"ne(_, {used_up:#x})"
     return "\n".join([
-        f"{name}: OPEN {name}_member::0" + ("" if needed else " | OPEN CLOSE"),
+        f"{name}: {how.open} {name}_member::0" + ("" if needed else f" | {how.open} {how.close}"),
         f"{name}_member::_ : {' | '.join(members)}",
-        f"{name}_next::_ : CLOSE %if {whole} | COMMA {name}_member::_ %if {more}",
+        f"{name}_next::_ : {how.close} %if {whole} | {how.comma} {name}_member::_ %if {more}",
         *rules,
     ])  # fmt: skip
 

@@ -9,7 +9,7 @@ import copy
 import json
 import math
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeGuard
@@ -18,7 +18,7 @@ from kestrel.schemas import limits
 from kestrel.schemas.definitions import PREFIX, Definitions, Schema, subschemas
 from kestrel.schemas.keywords import ALTERNATIVES
 from kestrel.schemas.limits import Budget, SchemaError
-from kestrel.schemas.members import object_rules, set_rules
+from kestrel.schemas.members import Spelling, object_rules, set_rules
 
 OF_OBJECTS = {"type", "properties", "required", "additionalProperties"}
 OF_ARRAYS = {"type", "items", "minItems", "maxItems", "uniqueItems"}
@@ -48,6 +48,8 @@ AS_TRAINED = Style(  # for calls of tools, which a model has learnt to write in 
 
 class Rules:
     """The rules of one grammar. All its schemas share the limits."""
+
+    objects = Spelling()
 
     def __init__(self, style: Style) -> None:
         self._style, self._lines = style, [style.terminals, STRING]
@@ -83,7 +85,7 @@ class Rules:
         if options := self._alternatives(schema):
             return self._named(" | ".join(dict.fromkeys(map(self._rule, options))))
         if kind in ("object", None) and keys <= OF_OBJECTS and _has_members(schema):
-            return self._object(schema)
+            return self._object(schema, self.objects, self._rule)
         if kind == "array" and keys <= OF_ARRAYS and _is_plain_array(schema):
             return self._array(schema)
         return self._leaf(schema)
@@ -104,18 +106,18 @@ class Rules:
                 return [x for x in options if not (_is_nothing(x) or (numbers and _is_decimal(x)))]
         return []
 
-    def _object(self, schema: dict[str, Any]) -> str:
+    def _object(self, schema: dict[str, Any], how: Spelling, rule: Callable[[Schema], str]) -> str:
         other, needed = schema.get("additionalProperties", True), schema.get("required", [])
         listed = schema.get("properties", {})
         listed = listed | {key: other for key in needed if key not in listed}
         values = {
-            key: self._rule(value)
+            key: rule(value)
             for key, value in listed.items()
             if key in needed or not _is_nothing(value)
         }
-        others = None if _is_nothing(other) else self._rule(other)
+        others = None if _is_nothing(other) else rule(other)
         name, any_order = self._new_name(), self._style.any_order
-        self._write(object_rules(name, values, set(needed), others, listed, any_order))
+        self._write(object_rules(name, values, set(needed), others, listed, any_order, how))
         return name
 
     def _array(self, schema: dict[str, Any]) -> str:

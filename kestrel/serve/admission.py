@@ -10,7 +10,7 @@ from kestrel.engine.params import SamplingParams, model_defaults
 from kestrel.engine.request import Request, Text
 from kestrel.engine.text import TextStream
 from kestrel.model.template import Chat
-from kestrel.serve.calls import MARKERS, call_grammar, format_of, with_calls_in_content
+from kestrel.serve.calls import MARKERS, call_grammar, format_of, with_earlier_calls
 from kestrel.serve.errors import ApiError
 from kestrel.serve.job import Job
 from kestrel.serve.protocol import ChatCompletionRequest, CompletionRequest, GenerationRequest
@@ -63,7 +63,7 @@ class Admission:
         if (asked := body.thinking_asked()) and asked.enabled and not can_think(template):
             message = f"This model does not think before it answers. Leave {asked.field} out."
             raise ApiError(400, message, param=asked.field, code="unsupported_parameter")
-        return with_calls_in_content(chat, template)
+        return with_earlier_calls(chat, template)
 
     def _tokens(self, prompt: Prompt, param: str) -> list[int]:
         try:
@@ -96,12 +96,12 @@ class Admission:
         grammar = call_grammar(how, tokenizer, functions, body.may_call_several, schema)
         openings = Openings(how, [function.name for function in functions])
         decode_words = tokenizer.showing([how.marker], self.intake.decoder(chat, tokens))
-        decode_calls = tokenizer.showing(MARKERS.values())
+        decode_calls, read = tokenizer.showing(MARKERS.values()), partial(how.read, functions)
 
         def new_text() -> CallingText:
             held = self.intake.grammars.text(decode_calls, grammar)
             free = optional and schema is None
             words = TextStream(decode_words, params.stop or ()) if free else None
-            return CallingText(how, openings, held, words, or_json=schema is not None)
+            return CallingText(read, openings, held, words, or_json=schema is not None)
 
         return new_text

@@ -5,13 +5,13 @@ it opens a call, and from there a grammar takes over.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from kestrel.engine.grammar import GrammarText
 from kestrel.engine.text import TextStream
-from kestrel.serve.calls import CallFormat
+from kestrel.serve.call_format import CallFormat
 from kestrel.serve.job import Call
 
 SPACED = re.compile(r"\s*([{\[:,])\s*")
@@ -48,7 +48,7 @@ class CallingText:
 
     def __init__(
         self,
-        how: CallFormat,
+        read: Callable[[str], list[Call]],
         openings: Openings,
         held: GrammarText,
         words: TextStream | None,
@@ -56,7 +56,7 @@ class CallingText:
     ) -> None:
         """Without `words`, the grammar holds from the start: to calls, `or_json` of a schema."""
         self.text, self.calls = "", list[Call]()
-        self._how, self._openings, self._held, self._words = how, openings, held, words
+        self._read, self._openings, self._held, self._words = read, openings, held, words
         self._or_json, self._is_call = or_json, True  # or may yet become one
 
     @property
@@ -69,7 +69,7 @@ class CallingText:
     def add(self, token: int, last: bool) -> bool:
         ended = self._add_word(self._words, token, last) if self._words else self._hold(token, last)
         if (ended or last) and self._is_call:
-            self.calls = self._how.read(self._held.text)
+            self.calls = self._read(self._held.text)
             self.text += "" if self.calls else self._held.text  # it was cut off before a name
         return ended
 
