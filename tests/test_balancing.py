@@ -11,9 +11,9 @@ from support import FAMILIES, bits, greedy, prompt
 from kestrel.browser.checkpoint import QuantisedCheckpoint, write_quantised
 from kestrel.devices import choose_kernels
 from kestrel.kernels.floats import to_bfloat16, to_float32
+from kestrel.kernels.quantised.balanced import Balanced
 from kestrel.kernels.quantised.balancing import factors, scaled, squares
 from kestrel.kernels.quantised.rounding import quantise
-from kestrel.model.balanced import Balanced
 from kestrel.model.checkpoint import Checkpoint
 from kestrel.model.weights import load_weights
 from kestrel.parts import Parts

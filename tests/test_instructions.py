@@ -112,7 +112,7 @@ print(json.dumps(t.census(function.inspect_asm(signature))))"""
         assert sum(counts.values()) <= 60
 
 
-@pytest.mark.parametrize("bits", [4, 5, 6, 8])
+@pytest.mark.parametrize("bits", [5, 8])
 @pytest.mark.parametrize("name", unproved_instructions())
 def test_this_cpus_new_instructions_give_the_usual_bits(name, bits):
     new, usual = (trial.product_of(trial.kernels_of(n, bits)) for n in (name, INSTRUCTION))

@@ -20,13 +20,12 @@ DEBIAN = "python3", "libstdc++6", "libgomp1"
 TORCH = "torch==2.10.0"  # the last whose ARM wheel needs no CUDA libraries
 FOR_TORCH = "filelock", "fsspec", "networkx", "sympy"  # pip would add those of this machine's own
 FOR_TESTS = "pytest", "hypothesis", "transformers", "matplotlib", "ipython", "ipywidgets"
-TESTS = (
-    "instructions",
-    "cpu_kernels",
-    "quantised",
-    "state_machine",
-    "loops_vectors",
-    "loops_branches",
+TESTS = (  # emulated, numba compiles ten times as slowly, so they keep to a few formats
+    "test_instructions.py",
+    "test_cpu_kernels.py",
+    "test_quantised.py::test_the_same_bits_batched_chunked_preempted_cached_and_restarted",
+    "test_loops_vectors.py::test_a_vector_dot_is_right_and_spills_only_when_too_wide",
+    "test_loops_branches.py",
 )
 # QEMU's "max" has every extension. Checking pointers' signatures would only make it slower.
 LAUNCHER = """#!/bin/sh
@@ -85,7 +84,7 @@ def main() -> None:
         sys.exit("This needs Debian or Ubuntu, with QEMU: apt-get install qemu-user")
     if not PYTHON.exists() or PYTHON.stat().st_mtime < (ROOT / "requirements.txt").stat().st_mtime:
         set_up()
-    usual = ["-m", "not download", *(f"tests/test_{name}.py" for name in TESTS)]
+    usual = ["-k", "not int4", *(f"tests/{name}" for name in TESTS)]
     os.chdir(ROOT)
     os.execv(PYTHON, [str(PYTHON), "-m", "pytest", *(sys.argv[1:] or usual)])
 

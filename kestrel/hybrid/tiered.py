@@ -52,7 +52,7 @@ class HybridTieredCache(HybridCache, TieredCache):
         if not any(chain[-1] in other.fingerprints for other in self.fetching):
             names = list(map(self.name, chain))
             here = {name for name in names if name in self.slots.named}
-            future = self.fetching[request] = futures.Future[Any]()
+            future = self.fetching[request] = futures.Future[Fetched]()
             arguments = future, tenant_id(request.cache_salt), names, here
             threading.Thread(None, self._fetch, "kestrel-fetch", arguments, daemon=True).start()
         return False

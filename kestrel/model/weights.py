@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -71,29 +70,20 @@ def load_weights(
     checkpoint: Checkpoint, kernels: Kernels, load_layer: LoadLayer = load_layer
 ) -> Weights:
     """Read a whole checkpoint, with `load_layer` for each layer."""
-    config = checkpoint.config
-    if hasattr(kernels, "plan_for"):  # a quantised set gives some matrices more bits than others
-        kernels.plan_for(config.matrix_shapes())
-        checkpoint, load_layer = _for_quantising(checkpoint, load_layer)
+    config, layers = checkpoint.config, []
+    # A quantised set balances the weights, and gives some matrices more bits (appendix 32).
+    checkpoint = kernels.balanced(checkpoint) if hasattr(kernels, "balanced") else checkpoint
+    plan_for = getattr(kernels, "plan_for", lambda *_: None)
+    plan_for(config.matrix_shapes())
     embedding, head = _load_tables(checkpoint, kernels)
-    layers = [load_layer(checkpoint, kernels, index) for index in range(config.num_layers)]
+    for index in range(config.num_layers):
+        plan_for(config.matrix_shapes(), (index + 0.5) / config.num_layers)
+        layers.append(load_layer(checkpoint, kernels, index))
     final_norm = upload_scale(kernels, checkpoint.read("model.norm.weight", config.hidden_size))
     biased = range(config.num_layers if config.qkv_bias else 0)
     biases = tuple(_load_bias(checkpoint, kernels, index) for index in biased)
     checkpoint.refuse_unread()
     return Weights(embedding, layers, final_norm, head, biases)
-
-
-def _for_quantising(checkpoint: Checkpoint, load_layer: LoadLayer) -> tuple[Checkpoint, LoadLayer]:
-    """The weights are balanced first, and a layer's bits depend on its depth (appendix 32)."""
-    from kestrel.model.balanced import Balanced  # it needs numba
-
-    def planned(checkpoint: Checkpoint, kernels: Any, index: int) -> Layer:
-        config = checkpoint.config
-        kernels.plan_for(config.matrix_shapes(), (index + 0.5) / config.num_layers)
-        return load_layer(checkpoint, kernels, index)
-
-    return Balanced(checkpoint), planned
 
 
 def _load_tables(checkpoint: Checkpoint, kernels: Kernels) -> tuple[Matrix, Matrix]:

@@ -26,10 +26,11 @@ def quantised_model() -> Path:
     source = Checkpoint(DEFAULT_MODEL)
     folder = BUILD / "models" / f"{FORMAT}-{VERSION}" / source.folder.name
     if not (folder / ABOUT).exists():
+        from kestrel.kernels.quantised.balanced import Balanced
         from kestrel.kernels.quantised.rounding import quantise
-        from kestrel.model.balanced import Balanced
 
-        write_quantised(Balanced(source), folder, quantise)
+        balanced: Any = Balanced(source)
+        write_quantised(balanced, folder, quantise)
     return folder
 
 

@@ -1,4 +1,4 @@
-"""Check one matrix product bit for bit, and time it beside another (day 21).
+"""Check one matrix product bit for bit, and time it beside another (appendix 32).
 
 `python -m kestrel.kernels.cpu.trial NAME USUAL BITS` prints the verdict that proving.py keeps.
 With 16 bits the names are kernel sets', and with fewer they are instructions'.

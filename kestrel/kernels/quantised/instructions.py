@@ -124,8 +124,8 @@ def _arm(builder: Any, text: str, sums: Any, a: Any, b: Any) -> Any:
     return builder.asm(signature, f".arch armv8.6-a\n{text}", "=w,0,w,w", [sums, a, b], False)
 
 
-def _pick(builder: Any, a: Any, b: Any, lanes: Sequence[int]) -> Any:
-    return builder.shuffle_vector(a, b, ir.VectorType(INT, len(lanes))(list(lanes)))
+def _pick(builder: Any, pair: Values, lanes: Sequence[int]) -> Any:
+    return builder.shuffle_vector(*pair, ir.VectorType(INT, len(lanes))(list(lanes)))
 
 
 def _sdot(builder: Any, codes: Values, rows: Values, bits: int) -> Values:
@@ -139,7 +139,7 @@ def _sdot(builder: Any, codes: Values, rows: Values, bits: int) -> Values:
             for h in (0, 1):
                 weights = shuffle(builder, quad, range(4 * h, 4 * h + 4))
                 halves[h] = _arm(builder, text, halves[h], weights, x)
-    return [_pick(builder, *halves, range(8)) for halves in sums]
+    return [_pick(builder, halves, range(8)) for halves in sums]
 
 
 def _i8mm(builder: Any, codes: Values, rows: Values, bits: int) -> Values:
@@ -149,14 +149,14 @@ def _i8mm(builder: Any, codes: Values, rows: Values, bits: int) -> Values:
     codes = [signed(builder, quad, bits) for quad in codes]
     sums = [ir.VectorType(INT, 4)(None)] * 4
     for q in range(0, QUADS, 2):
-        both = (read(builder, builder.gep(row, [INT(q // 4 * 4)]), INT, 4) for row in rows)
-        x = _pick(builder, *both, [q % 4 + lane for lane in (0, 1, 4, 5)])
+        both = [read(builder, builder.gep(row, [INT(q // 4 * 4)]), INT, 4) for row in rows]
+        x = _pick(builder, both, [q % 4 + lane for lane in (0, 1, 4, 5)])
         for i, n in enumerate(range(0, 8, 2)):
-            weights = _pick(builder, codes[q], codes[q + 1], [n, n + 8, n + 1, n + 9])
+            weights = _pick(builder, codes[q : q + 2], [n, n + 8, n + 1, n + 9])
             sums[i] = _arm(builder, "smmla $0.4s, $2.16b, $3.16b", sums[i], x, weights)
-    low, high = (_pick(builder, *sums[i : i + 2], range(8)) for i in (0, 2))
+    halves = [_pick(builder, sums[i : i + 2], range(8)) for i in (0, 2)]
     first_row = 0, 1, 4, 5, 8, 9, 12, 13
-    return [_pick(builder, low, high, [lane + r for lane in first_row]) for r in (0, 2)]
+    return [_pick(builder, halves, [lane + r for lane in first_row]) for r in (0, 2)]
 
 
 class Instruction(NamedTuple):

@@ -19,6 +19,7 @@ from kestrel.kernels.cpu.turns import TURN
 from kestrel.kernels.floats import as_array, to_float32
 from kestrel.kernels.interface import Array
 from kestrel.kernels.quantised.amx import amx_product
+from kestrel.kernels.quantised.balanced import Balanced
 from kestrel.kernels.quantised.format import GROUP, VERSION, Quantised, Shape, panels_shape, widths
 from kestrel.kernels.quantised.instructions import INSTRUCTION, LANES, PAIRED
 from kestrel.kernels.quantised.product import Product, embed, products
@@ -46,6 +47,7 @@ class Widths:
 
     quantization: str
     _widths: Mapping[Shape, int] = {}
+    balanced = Balanced  # the loader reads the checkpoint through this
 
     def plan_for(self, shapes: Mapping[str, Shape], depth: float = 0.5) -> None:
         """The loader calls this first and for each layer, with the shape of each kind of matrix."""

@@ -1,4 +1,4 @@
-"""Imitate a limit on a file's size, in a new process, for a system that has none (day 28).
+"""Imitate a limit on a file's size, in a new process, for a system that has none (day 27).
 
 Python reports each file that it opens, and each call. After the call that takes a file past the
 limit, the file is cut back. Then the process is really killed, or that call raises OSError.

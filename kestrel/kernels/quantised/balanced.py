@@ -7,14 +7,13 @@ from numpy import ndarray
 
 from kestrel.kernels.floats import to_float32
 from kestrel.kernels.quantised.balancing import TINY, factors, scaled, squares
-from kestrel.model.checkpoint import Checkpoint
 
 QKV = "self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"
 GATE, UP, DOWN = "mlp.gate_proj", "mlp.up_proj", "mlp.down_proj"
 ATTENTION_NORM, MLP_NORM = "input_layernorm", "post_attention_layernorm"
 
 
-class Balanced(Checkpoint):
+class Balanced:
     """A large input is divided where it is made: in a norm's scale, or in a row of the MLP's up.
 
     The residual stream's large channels are those that earlier MLPs write the most to. So layers
@@ -22,7 +21,7 @@ class Balanced(Checkpoint):
     other tensors than Llama's is left as it is.
     """
 
-    def __init__(self, source: Checkpoint) -> None:
+    def __init__(self, source: Any) -> None:
         self.source, c = source, source.config
         self._stream = np.full(c.hidden_size, TINY)  # each channel's mean square, as estimated
         self._ready: dict[str, ndarray] = {}
@@ -57,8 +56,8 @@ class Balanced(Checkpoint):
         w = {part: self.source.read(name, *self._shapes[part]) for name, part in names.items()}
         attention_norm, mlp_norm = to_float32(w[ATTENTION_NORM]), to_float32(w[MLP_NORM])
 
-        columns = sum(squares(w[part], attention_norm**2)[1] * len(w[part]) for part in QKV)
-        before_qkv = factors(self._stream, columns)
+        q, k, v = (squares(w[part], attention_norm**2)[1] * len(w[part]) for part in QKV)
+        before_qkv = factors(self._stream, q + k + v)
 
         (gate, gate_columns), (up, up_columns) = (squares(w[x], mlp_norm**2) for x in (GATE, UP))
         before_mlp = factors(self._stream, gate_columns + up_columns)
