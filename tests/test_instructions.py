@@ -54,7 +54,8 @@ def rows_loop(name, bits):
 
     @helper
     def loop(rounded, panels, rows, sums):
-        add_rows(rounded, 0, 0, rows, fetch(panels, 0, bits), bits, how, zeros(tall, LANES), sums)
+        weights = fetch(panels, 0, bits, 0)
+        add_rows(rounded, 0, 0, rows, weights, bits, how, zeros(tall, LANES), sums)
 
     return compiled(loop, "(f4[:, :, ::1], f4[:, ::1], i8, f4[::1])")
 

@@ -13,7 +13,9 @@ from kestrel.kernels.cpu.memory import load_pairs, prefetch, store_part
 from kestrel.kernels.cpu.target import cdiv, helper, parallel_kernel
 from kestrel.kernels.cpu.tile import Tile, fma, zeros
 
-AHEAD = 512  # weights between those being used and those being fetched, in each stream
+# Weights between those being used and those being fetched. Four streams share the few misses that a
+# core can have under way, so each looks only a little ahead.
+AHEAD = 192
 
 
 @helper

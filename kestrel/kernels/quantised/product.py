@@ -27,6 +27,7 @@ from kestrel.kernels.quantised.instructions import (
 from kestrel.kernels.quantised.integers import dot_group, load_codes, load_steps
 
 LINE, AHEAD = 16, 256  # words in a cache line, and between those being used and being fetched
+LONE_AHEAD = 10 * LANES  # less, as in `matvec`: a lone row has four streams
 BAND_WORDS = L2_BYTES // 8  # of rounded rows, which stay in L2 while the panels stream past
 MOST_ROWS = 128  # in a band, so that its sums stay in L1
 Product = Callable[[ndarray, ndarray, int, ndarray], None]
@@ -74,7 +75,7 @@ def products(bits: int, instruction: str) -> tuple[Product, Product]:
                     store(sums, row * LANES, 0, zeros(1, LANES))
                 whole = (end - first) // tall * tall
                 for group in range(groups):
-                    weights = _fetch(panels, panel * words + group * record, bits)
+                    weights = _fetch(panels, panel * words + group * record, bits, AHEAD)
                     at, tile = (group * rows + first) * INPUT_WORDS, zeros(tall, LANES)
                     add_rows(rounded, at, 0, whole, weights, bits, how, tile, sums)
                     if tall > 1:
@@ -92,10 +93,10 @@ def products(bits: int, instruction: str) -> tuple[Product, Product]:
 
 
 @helper
-def _fetch(panels: ndarray, at: int, bits: int) -> tuple[Tile, Tile]:
+def _fetch(panels: ndarray, at: int, bits: int, ahead: int) -> tuple[Tile, Tile]:
     """One record's steps and codes."""
     for offset in range(0, LANES // 4 + bits * LANES, LINE):
-        prefetch(panels, at + AHEAD + offset)
+        prefetch(panels, at + ahead + offset)
     return load_steps(panels, at), load_codes(panels, at + LANES // 4, bits)
 
 
@@ -104,7 +105,7 @@ def add_group(
     rounded: ndarray, group: int, panels: ndarray, at: int, bits: int, how: int, sums: Tile
 ) -> Tile:
     """Add one group of a lone row's product to a panel's sums."""
-    steps, codes = _fetch(panels, at, bits)
+    steps, codes = _fetch(panels, at, bits, LONE_AHEAD)
     dots = dot_group(rounded, group * INPUT_WORDS, codes, bits, how, sums)
     return fma(dots, steps * rounded[group, 0, STEP], sums)
 
