@@ -33,9 +33,10 @@ def summary(samples: Sequence[float]) -> dict[str, Any]:
 
 
 def _commit() -> str:
-    """Of this source, wherever the program was started."""
-    folder = shlex.quote(str(Path(__file__).parent))
-    return subprocess.getoutput(f"git -C {folder} describe --always --dirty")
+    """Of this source, wherever the program was started. Writing a record does not change it."""
+    git = f"git -C {shlex.quote(str(Path(__file__).parent))}"
+    changed, _ = subprocess.getstatusoutput(f"{git} diff --quiet HEAD -- :/ :!results")
+    return subprocess.getoutput(f"{git} describe --always") + "-dirty" * (changed == 1)
 
 
 def record(
