@@ -83,7 +83,10 @@ def _value(default: Any) -> str:
 def _found(name: Any) -> Any:
     """What a name stands for, if it is Kestrel's."""
     path = name.canonical_path if isinstance(name, griffe.ExprName) else ""
-    return _package().modules_collection[path] if path.startswith("kestrel.") else None
+    try:
+        return _package().modules_collection[path] if path.startswith("kestrel.") else None
+    except KeyError:  # griffe does not see a name that is bound by unpacking
+        return None
 
 
 def _members(kind: griffe.Class) -> Iterator[Entry]:
