@@ -28,6 +28,7 @@ ENGINE = "any_system", "batch", "copying", "disk", "prefix_cache", "sampler", "s
 SAMPLE = 1, 5, 12, 28  # the machine's caches, Linux's tools, no Triton, and files and kills
 GROUPS = "engine", "kills", "chapters"
 # Rust's wheels import this function, which Wine 8 has only under its older name.
+NO_COPY_FILE = "import _winapi; del _winapi.CopyFile2"  # Wine 8 lacks it, and shutil can do without
 FORWARDER = "LIBRARY bcryptprimitives\nEXPORTS\nProcessPrng=advapi32.SystemFunction036\n"
 
 
@@ -103,6 +104,7 @@ def set_up() -> None:
     install = HOME / "uv/bin/uv", "pip", "install", "--quiet", "--python", sys.executable, *target
     packages = "--constraint", HOME / "pins.txt", f"{ROOT}[lab]", *TEST_TOOLS
     subprocess.check_call([*install, PYTHON / "Lib/site-packages", *packages])
+    (PYTHON / "Lib/site-packages/wine.pth").write_text(NO_COPY_FILE, "utf-8")
     if not wine("winecfg", "-v", "win10"):
         sys.exit("Wine does not start.")
     done.write_text(wanted, "utf-8")
