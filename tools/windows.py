@@ -41,7 +41,7 @@ def environment() -> dict[str, str]:
     """With none of Python's settings from outside, since UTF-8 mode would hide faults."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     return kept | {
-        "WINEPREFIX": str(HOME / "wine"),
+        "WINEPREFIX": str(HOME / ".wine"),  # hidden, or the book's build would follow its link to /
         "WINEDEBUG": "-all",
         "WINEDLLOVERRIDES": "ucrtbase=n,b",  # Wine's own lacks functions that NumPy calls
         "WINEPATH": f"{on_windows(PYTHON)};{on_windows(PYTHON / 'Library/bin')}",

@@ -93,6 +93,11 @@ def add_outer(array: ndarray, at: int, stride: int, rows: int, vector: Tile, sum
     return Tile(multiply_add(left[:, None], right, before))
 
 
+def outer(array: ndarray, at: int, stride: int, rows: int, vector: Tile, like: Tile) -> Tile:
+    """Adding -0 changes nothing, not even the sign of a zero."""
+    return add_outer(array, at, stride, rows, vector, Tile(np.full_like(numbers_of(like), -0.0)))
+
+
 def prefetch(array: ndarray, at: int) -> None:
     """It changes no value, and any address is harmless."""
 
