@@ -51,4 +51,4 @@ def save_tiny_hybrid(folder: str | Path) -> None:
     weights["model.layers.0.linear_attn.A_log"] -= 5  # so that the state forgets slowly
     stored = {name: weight.astype(np.float32) for name, weight in weights.items()}
     safetensors.numpy.save_file(stored, Path(folder, "model.safetensors"))
-    Path(folder, "config.json").write_text(json.dumps(CONFIG))
+    Path(folder, "config.json").write_text(json.dumps(CONFIG), "utf-8")
