@@ -16,7 +16,7 @@ from kestrel.kernels.wasm.kernel_set import quantised_rows
 from kestrel.model.tokenizer import Tokenizer
 from tools.book.model import quantised_model
 
-GOLDEN = {"wasm-1/int8-1": "ad04b1539b9f915f"}  # if the bits change, so must the id
+GOLDEN = {"wasm-1/int8-2": "08226e0e855696f7"}  # if the bits change, so must the id
 PROMPTS = [[*range(100, 100 + shared), *range(own)] for shared, own in ((40, 5), (40, 7), (0, 14))]
 
 
