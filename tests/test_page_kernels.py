@@ -45,6 +45,7 @@ def every_operation(t, m):
             m.store(out, 600 + 60 * row, 20, m.add_outer(x, 30, stride, rows, odd, sums))
         for row, (rows, lanes) in enumerate([(2, 5), (9, 40), (0, 5), (-1, 5), (3, 0)]):
             m.store_part(out, 1000 + 60 * row, 20, sums, rows, lanes)
+        m.store(out, 1320, 20, m.outer(x, 30, 5, 2, odd, sums))
         m.prefetch(x, 1 << 30)
         for i, number in enumerate((t.sum_lanes(odd), t.max_lanes(odd), t.sum_lanes(even))):
             m.put(out, 1300 + i, number)
@@ -62,7 +63,7 @@ def test_the_model_gives_the_bits_of_the_real_vector_type():
     given = x, to_bf16(x[5:]), random.integers(-128, 128, 20, np.int8)
     results = []
     for run in numba.njit(every_operation(tile, memory)), every_operation(model_tile, model_memory):
-        run(*given, out := np.full(1320, 7, np.float32), narrow := np.zeros(40, np.uint16))
+        run(*given, out := np.full(1400, 7, np.float32), narrow := np.zeros(40, np.uint16))
         results.append((out, narrow))
     for real, modelled in zip(*results, strict=True):
         np.testing.assert_array_equal(modelled, real)
