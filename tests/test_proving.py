@@ -6,6 +6,8 @@ import subprocess
 import numpy as np
 import pytest
 
+from kestrel.course.reader.progress import where_a_product_runs
+from kestrel.course.reader.seams import kernel_set
 from kestrel.devices import choose_kernels
 from kestrel.kernels import verdicts
 from kestrel.kernels.cpu import proving, sets, trial
@@ -99,3 +101,13 @@ def test_a_real_trial_gives_a_verdict():
     verdict = proving.run_trial("cpu-neon", "cpu", 16)
     assert verdict.fault == "" and verdict.prefill > 0 and verdict.decode > 0
     assert proving.verdict_on("cpu-neon", "cpu", 16) == verdict
+
+
+def test_a_reader_is_told_of_a_faster_set_and_their_other_kernels_enter_it(trials):
+    trials["cpu-neon"] = Verdict("", 2, 2)
+    assert "--kernels cpu-neon runs that set's product" in where_a_product_runs()
+    swiglu, matmul = CpuKernels.swiglu, CpuKernels().matmul
+    yours = kernel_set({"kernels.swiglu": swiglu}, "a", {"device": "cpu"})
+    assert isinstance(yours, NeonKernels) and yours.numerics.endswith("/my-a")
+    yours = kernel_set({"kernels.matmul": matmul}, "b", {"device": "cpu"})
+    assert type(yours).__bases__ == (CpuKernels,)
