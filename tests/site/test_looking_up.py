@@ -23,7 +23,8 @@ def test_the_days_of_a_route_are_links_and_its_length_is_not(page, address):
 
 def test_set_up_offers_the_source(page, address):
     page.goto(f"{address}/book/setup.html")
-    link = page.get_by_role("link", name="kestrel-course.zip").evaluate("link => link.href")
+    links = page.get_by_role("link", name="kestrel-course.zip")
+    [link] = set(links.evaluate_all("links => links.map(link => link.href)"))
     with zipfile.ZipFile(io.BytesIO(page.request.get(link).body())) as archive:
         assert archive.read("kestrel-course/LICENSE") == (ROOT / "LICENSE").read_bytes()
         folders = {name.split("/")[1] for name in archive.namelist()}
