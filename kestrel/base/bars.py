@@ -14,4 +14,5 @@ def is_watched() -> bool:
 class Bar(tqdm):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         options["disable"] = options.get("disable") or not is_watched()
+        options["position"] = 0  # a notebook cannot move the cursor up to a second bar
         super().__init__(*arguments, **options)

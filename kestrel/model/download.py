@@ -33,7 +33,7 @@ class Progress(Bar):
     def __init__(self, *arguments: Any, name: str = "", **options: Any) -> None:
         """Some versions of the hub pass a `name`, which tqdm would refuse."""
         hidden = not re.match(r"Downloading|.*(safetensors|bytes)$", options.get("desc") or "")
-        options.update(delay=1.0, leave=False, position=0, disable=hidden)
+        options.update(delay=1.0, leave=False, disable=hidden)
         super().__init__(*arguments, **options)
 
     def display(self, *arguments: Any, **options: Any) -> None:

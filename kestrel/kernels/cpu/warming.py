@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Any
 
 from numba.core import event
@@ -28,13 +29,17 @@ class Progress(event.Listener):
     def on_end(self, _: Any) -> None:
         pass
 
+    def close(self) -> None:
+        """After Stop too. A bar that stays open pushes every later one down a line."""
+        if self.bar is not None:
+            self.bar.close()
+
 
 def call_all(calls: Sequence[Callable[[], object]]) -> None:
-    with TURN, event.install_listener("numba:compile", progress := Progress(len(calls))):
+    progress = Progress(len(calls))
+    with TURN, closing(progress), event.install_listener("numba:compile", progress):
         for call in calls:
             call()
             progress.done += 1
             if progress.bar is not None:
                 progress.bar.update()
-    if progress.bar is not None:
-        progress.bar.close()
