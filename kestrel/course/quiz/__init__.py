@@ -1,0 +1,1 @@
+"""The question bank: generators whose numbers differ for each student."""

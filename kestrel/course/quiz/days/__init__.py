@@ -1,0 +1,1 @@
+"""A module for each day. Its `QUESTIONS` lists the day's generators."""
