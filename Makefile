@@ -109,6 +109,7 @@ book: $(READY) $(WEB) ## Run every chapter, and build the site in _build/html
 
 pages: $(READY) $(WEB) ## Build the site again, with the outputs of the last run
 	$(VENV)/bin/jupyter-book build . --all --warningiserror --keep-going
+	$(RUN) -m tools.book.edition zh
 	mkdir -p _build/html/benchmarks && cp benchmarks/gpu_run.ipynb _build/html/benchmarks/
 
 read: $(READY) ## Serve the built site to this machine, at http://127.0.0.1:8000
@@ -120,6 +121,10 @@ address: $(READY) ## Point the Colab buttons and set-up cells at URL=https://git
 
 minutes: $(READY) ## Work out each chapter's time, and write it there. DAYS="22 24" lists their sections
 	$(RUN) -m tools.minutes $$DAYS
+
+.PHONY: translations
+translations: $(READY) ## List the English that has no current Chinese. UPDATE=1 adds it to the catalogues
+	@$(RUN) -m tools.translations $(if $(UPDATE),--update)
 
 lab: $(READY) ## Open the chapters in JupyterLab
 	$(RUN) -m jupyterlab notebooks

@@ -10,7 +10,7 @@ from kestrel.course.page import cells
 from kestrel.course.page.cells import Session
 from kestrel.course.page.checker import MOST_PRINTED, check
 from kestrel.course.page.stand_ins import numba as plain_numba
-from tools.book.starters import starter_of
+from kestrel.course.checking.starters import starter_of
 
 RIGHT = standalone(exercises_of(24)["collide"].solution, "collide")
 SAVED, NOTE = "day24_collide.py", "outdated/day24_collide.json"

@@ -11,10 +11,11 @@ if TYPE_CHECKING:
     from kestrel.course.display.picture import table
     from kestrel.course.display.source import show
     from kestrel.course.grading.exam import Question
+    from kestrel.course.language.speaking import speak
     from kestrel.course.reader.my_kestrel import my_engine, my_server
     from kestrel.course.reader.today import begin
 
-__all__ = ["Knobs", "Question", "begin", "my_engine", "my_server", "show", "table"]
+__all__ = ["Knobs", "Question", "begin", "my_engine", "my_server", "show", "speak", "table"]
 
 _HOMES = {
     "Knobs": "display.knobs",
@@ -23,6 +24,7 @@ _HOMES = {
     "my_engine": "reader.my_kestrel",
     "my_server": "reader.my_kestrel",
     "show": "display.source",
+    "speak": "language.speaking",
     "table": "display.picture",
 }
 

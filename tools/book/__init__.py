@@ -5,6 +5,7 @@ from typing import Any
 MODULES = (
     "chapters",
     "download",
+    "edition",
     "markers",
     "days",
     "definitions",

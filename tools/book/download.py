@@ -8,6 +8,8 @@ from typing import Any
 import nbformat
 from nbformat import NotebookNode
 
+from kestrel.course.language.notebooks import translate_for_reader
+from kestrel.course.language.speaking import catalogue_of, speaking
 from kestrel.course.manifest import DAYS, Day
 from tools.book.frames import FRAMES
 from tools.book.places import page_of
@@ -38,6 +40,9 @@ def as_image(figure: re.Match[str]) -> str:
 
 def for_download(day: Day) -> NotebookNode:
     notebook = executed(day)
+    notebook.cells.insert(1, nbformat.v4.new_markdown_cell(NOTE, id="about-these-outputs"))
+    with speaking(catalogue=catalogue_of(day.number)):
+        translate_for_reader(notebook)
     for cell in notebook.cells:
         cell.metadata.pop(RESULTS, None)
         for output in (each for each in cell.get("outputs", []) if "data" in each):
@@ -45,7 +50,6 @@ def for_download(day: Day) -> NotebookNode:
             (data := output.data).pop(FRAMES, None)
             if "text/html" in data:
                 data["text/html"] = FIGURE.sub(as_image, data["text/html"])
-    notebook.cells.insert(1, nbformat.v4.new_markdown_cell(NOTE, id="about-these-outputs"))
     return notebook
 
 

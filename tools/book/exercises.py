@@ -7,11 +7,11 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 
 from kestrel.course.checking.exercise import Exercise, exercises_of
+from kestrel.course.checking.starters import Starter, starter_of
 from kestrel.course.manifest import Day
 from kestrel.course.reader.references import answer_text
 from tools.book.measuring import invitation
 from tools.book.results import RESULTS
-from tools.book.starters import Starter, starter_of
 
 SET_UP = '<a href="../book/setup.html">Set-up</a>'
 

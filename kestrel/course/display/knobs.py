@@ -16,6 +16,7 @@ from IPython.display import DisplayHandle, display
 
 from kestrel.base.machine import this_machine
 from kestrel.course.display.picture import Picture
+from kestrel.course.language.speaking import translate
 
 # ipywidgets gives a widget this class when its kernel has gone. A slider would still move.
 NO_DEAD_SLIDERS = ".kestrel-slider.jupyter-widgets-disconnected{display:none}"
@@ -36,7 +37,7 @@ class Knobs:
             name: ipywidgets.SelectionSlider(
                 options=[(str(value), value) for value in values],
                 value=defaults[name].default,
-                description=name.replace("_", " "),
+                description=translate(name.replace("_", " ")),
                 continuous_update=False,
                 style={"description_width": "9em"},
                 layout={"width": "28em", "max_width": "100%"},

@@ -35,8 +35,8 @@ def _folder(module: Module) -> str:
 def _chip(module: Module, day: int) -> str:
     lit = f"{FOCUS}55;font-weight:bold;outline:1px solid {FOCUS}"
     return (
-        f'<span title="Day {module.day}: {escape(module.job)}" style="padding:1px 5px;'
-        f'border-radius:3px;background:{lit if module.day == day else PLAIN + "26"}">'
+        f'<span translate="no" title="Day {module.day}: {escape(module.job)}" '
+        f'style="padding:1px 5px;border-radius:3px;background:{lit if module.day == day else PLAIN + "26"}">'
         f"{module.path.stem}</span>"
     )
 

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from html import escape
 
+from kestrel.course.language.markup import translate_html
+from kestrel.course.language.speaking import translate
+
 
 class Picture:
     """The last expression of a cell, or an argument to `display`."""
@@ -14,10 +17,11 @@ class Picture:
         return self.content
 
     def _repr_html_(self) -> str:
-        return f'<div class="kestrel" style="max-width:720px;margin:.4em auto">{self.html()}</div>'
+        html = translate_html(self.html())
+        return f'<div class="kestrel" style="max-width:720px;margin:.4em auto">{html}</div>'
 
     def __repr__(self) -> str:
-        return self.alt
+        return translate(self.alt)
 
 
 def svg(width: float, height: float, alt: str, body: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from IPython.display import Markdown, display
 
 from kestrel.course.checking.extract import plain
+from kestrel.course.language.markdown import translate_markdown
 from kestrel.course.manifest import PACKAGE
 
 
@@ -46,4 +47,4 @@ def show(
         names = ", ".join(plain(thing).__name__ for thing in things)
         title = f"Our version of {names}. Try yours first."
         text = f"<details><summary>{title}</summary>\n\n{text}\n\n</details>"
-    display(Markdown(text))
+    display(Markdown(translate_markdown(text)))

@@ -41,8 +41,9 @@ STYLE = f"""
 SHOW = (
     "const frames = this.closest('.stepper').querySelectorAll(':scope > .frame');"
     "frames.forEach((frame, i) => frame.classList.toggle('away', i != this.value));"
-    "const step = this.parentNode.querySelector('output').textContent = +this.value + 1;"
-    "this.setAttribute('aria-valuetext', step + ' of ' + frames.length);"
+    "const step = this.parentNode.querySelector('output');"
+    "step.textContent = +this.value + 1;"
+    "this.setAttribute('aria-valuetext', step.parentNode.textContent);"
     "this.parentNode.querySelector('[role=status]').textContent ="
     "frames[this.value].lastElementChild.textContent"
 )

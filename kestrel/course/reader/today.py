@@ -7,6 +7,8 @@ from IPython.display import Markdown, display
 
 from kestrel.course.checking.exercise import Verdict, exercise_named
 from kestrel.course.display.package_map import package_map
+from kestrel.course.language.markdown import translate_markdown
+from kestrel.course.language.speaking import VOICE, catalogue_of
 from kestrel.course.manifest import DAYS
 from kestrel.course.reader.references import answer_text
 from kestrel.course.reader.submit import submit
@@ -16,6 +18,7 @@ def begin(day: int) -> "Today":
     """Open a chapter with the map of the package so far."""
     if day not in DAYS:
         raise ValueError(f"There is no day {day!r}. They run from 1 to {max(DAYS)}.")
+    VOICE.catalogue = catalogue_of(day)
     display(package_map(day))
     return Today(day)
 
@@ -40,8 +43,8 @@ class Today:
         given = hints[: self._hints_given[name]]
         lines = [f"**Hint {i} of {len(hints)}.** {hint}" for i, hint in enumerate(given, 1)]
         last = [f'`today.answer("{name}")` shows ours.'] if given == hints else []
-        return Markdown("\n\n".join(lines + last))
+        return Markdown(translate_markdown("\n\n".join(lines + last)))
 
     def answer(self, name: str) -> Markdown:
         """Show our solution, and why it is right."""
-        return Markdown(answer_text(exercise_named(self.day, name)))
+        return Markdown(translate_markdown(answer_text(exercise_named(self.day, name))))

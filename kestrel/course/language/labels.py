@@ -1,0 +1,77 @@
+"""Translate a drawing's labels where they stand. A label of several lines is read as one."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from html import escape, unescape
+
+from kestrel.course.language.speaking import phrasebook
+
+TEXT = re.compile(r"<g\b([^>]*)>|</g>|<text\b([^>]*)>([^<]*)</text>")
+PLACE = re.compile(r' x="(-?[\d.]+)" y="(-?[\d.]+)"|translate\((-?[\d.]+) (-?[\d.]+)\)')
+LEADING = 22  # the furthest that a label's next line is below it
+
+
+@dataclass
+class Line:
+    words: str
+    start: int  # of its words, in the SVG
+    end: int
+    x: str  # matplotlib places each line of a label by itself, so there this is empty
+    y: float
+
+    def leads_to(self, other: "Line", svg: str) -> bool:
+        is_next = svg.count("<", self.end, other.start) == 2
+        return is_next and self.x == other.x and 0 < other.y - self.y <= LEADING
+
+
+def translate_labels(svg: str) -> str:
+    done, at = [], 0
+    for label in labels_in(svg):
+        said = translate_lines([line.words for line in label])
+        for line, words in zip(label, said, strict=True):
+            if words != line.words:
+                done += [svg[at : line.start], escape(words)]
+                at = line.end
+    return "".join([*done, svg[at:]])
+
+
+def labels_in(svg: str) -> list[list[Line]]:
+    labels: list[list[Line]] = []
+    for line in _lines(svg):
+        if labels and labels[-1][-1].leads_to(line, svg):
+            labels[-1].append(line)
+        else:
+            labels.append([line])
+    return labels
+
+
+def _lines(svg: str) -> Iterator[Line]:
+    """What is set in a monospaced font is code, or a model's tokens."""
+    groups: list[str] = []
+    for found in TEXT.finditer(svg):
+        if found[0] == "</g>":
+            groups.pop()
+        elif found[1] is not None:
+            groups += [] if found[1].endswith("/") else [found[1]]
+        elif "monospace" not in "".join([*groups, found[2]]) and (place := PLACE.search(found[2])):
+            y = float(place[2] or place[4])
+            yield Line(unescape(found[3]), *found.span(3), place[1] or "", y)
+
+
+def translate_lines(lines: Sequence[str]) -> list[str]:
+    """As many lines again. The code either wrote the line ends, or wrapped one long text."""
+    written, wrapped = (phrasebook().read(gap.join(lines)) for gap in ("\n", " "))
+    said = written.text.split("\n")
+    if wrapped.cost + 0.5 < written.cost:
+        said = _wrap(wrapped.text, max(map(len, lines)))
+    last = len(lines) - 1
+    return [*said, *[""] * last][:last] + ["".join(said[last:])]
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    """A Chinese character is as wide as two letters. A line may end after any, but a stop stays."""
+    spaced = re.sub(r"([^\x00-\xff])(?![，。；：？！、）”])", "\\1\0\t", text)
+    lines = textwrap.wrap(spaced, width * 3 // 2, expand_tabs=False, replace_whitespace=False)
+    return [re.sub("[\0\t]", "", line) for line in lines]

@@ -1,0 +1,1 @@
+"""Keep the Chinese edition's catalogues in step with the English."""
