@@ -20,7 +20,7 @@ def stored(name: str) -> Catalog:
 
 
 def updated(name: str) -> Catalog:
-    """A message that has changed keeps its old translation, as fuzzy, for its translator to mend."""
+    """A message that has changed keeps its old translation, as fuzzy, to be mended."""
     catalogue = stored(name)
     catalogue.update(template(name))
     for message in catalogue:

@@ -19,7 +19,7 @@ MARKDOWN = re.compile(r"\n\n|^(?:```|\| |- |#+ )", re.M)
 HTML = re.compile(r"</?(?:p|div|span|b|button|summary|details|svg|g|text|table|tr|li|h\d)\b")
 CODE_LIKE = re.compile(r"""[\w-]*[_.=/\\#@]\S*[^.]|.*(?:="|\w:\w.*;).*|def .*|[A-Z\d_]+""", re.S)
 UNSEEN_CALLS = re.compile(
-    r"print|(get|has|set)attr|Heavy|TypeVar|re\.\w+|(typer\.)?(Option|Argument)|Path|importlib\..*"
+    r"print|(get|has|set)attr|TypeVar|re\.\w+|(typer\.)?(Option|Argument)|Path|importlib\..*"
     r"|np\.(?!array).*|(Runtime|Assertion|Type|NotImplemented)Error|today\.\w+|show"
     r"|.*\.(get|pop|setdefault|startswith|endswith|encode|decode|split|r?partition|replace|glob"
     r"|remove(pre|suf)fix|read_text|write_text|open|set_[xy]scale|index|count|astype|connect)"
@@ -103,6 +103,8 @@ def _shown_children(node: ast.AST) -> Sequence[ast.AST]:
             return [function]
         case ast.Call(func=ast.Name(id="Exercise"), keywords=keywords):
             return [each for each in keywords if each.arg != "name"]
+        case ast.Call(func=ast.Name(id="Heavy"), args=arguments, keywords=keywords):
+            return [*arguments[2:3], *(each for each in keywords if each.arg == "needs")]
         case ast.keyword(arg=name) if name in UNSEEN_KEYWORDS:
             return []
     return list(ast.iter_child_nodes(node))

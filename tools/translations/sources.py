@@ -61,9 +61,15 @@ def template(name: str) -> Catalog:
     catalogue = Catalog()
     for path in files_by_catalogue()[name]:
         for message, notes in READERS[path.suffix](path.read_text("utf-8")):
-            if message not in catalogue:
+            if message not in catalogue and not _is_a_key(message, path):
                 catalogue.add(message, auto_comments=notes).flags.clear()
     return catalogue
+
+
+def _is_a_key(message: str, path: Path) -> bool:
+    """In a figure, one small word may be a label. In the site's machinery it never is."""
+    is_machinery = path.is_relative_to(ROOT / "tools") or path.parent.name == "language"
+    return is_machinery and " " not in message and message.islower()
 
 
 def _markdown(source: str) -> Iterator[Message]:

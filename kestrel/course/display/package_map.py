@@ -36,7 +36,8 @@ def _chip(module: Module, day: int) -> str:
     lit = f"{FOCUS}55;font-weight:bold;outline:1px solid {FOCUS}"
     return (
         f'<span translate="no" title="Day {module.day}: {escape(module.job)}" '
-        f'style="padding:1px 5px;border-radius:3px;background:{lit if module.day == day else PLAIN + "26"}">'
+        f'style="padding:1px 5px;border-radius:3px;'
+        f'background:{lit if module.day == day else PLAIN + "26"}">'
         f"{module.path.stem}</span>"
     )
 

@@ -66,8 +66,8 @@ def translate_lines(lines: Sequence[str]) -> list[str]:
     said = written.text.split("\n")
     if wrapped.cost + 0.5 < written.cost:
         said = _wrap(wrapped.text, max(map(len, lines)))
-    last = len(lines) - 1
-    return [*said, *[""] * last][:last] + ["".join(said[last:])]
+    said += [""] * len(lines)
+    return [*said[: len(lines) - 1], "".join(said[len(lines) - 1 :])]
 
 
 def _wrap(text: str, width: int) -> list[str]:
