@@ -99,4 +99,5 @@ parts:
       - file: docs/chapters
       - file: docs/site
       - file: docs/browser
+      - file: docs/translation
       - file: docs/publishing

@@ -17,13 +17,12 @@ def mine(tmp_path):
 
 
 @pytest.fixture
-def give(tmp_path, mine):
+def give(mine):
     """Copy an edition. Return what was said to be done, and what the folder then holds."""
 
     def give(**chapters):
-        for name, text in chapters.items():
-            (tmp_path / f"{name}.ipynb").write_text(text)
-        done = copying.copy_chapters([tmp_path / f"{name}.ipynb" for name in chapters], mine)
+        files = {f"{name}.ipynb": text.encode() for name, text in chapters.items()}
+        done = copying.copy_chapters(files, mine)
         held = {path.stem: path.read_text() for path in mine.glob("*.ipynb") if path.is_file()}
         return {how: names for how, names in vars(done).items() if names}, held
 

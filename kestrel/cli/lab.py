@@ -34,13 +34,16 @@ def lab(
     copy_only: Annotated[
         bool, Option("--copy-only", help="Do not start JupyterLab, as for another editor.")
     ] = False,
+    language: Annotated[
+        str | None, Option(help="en, or zh for Chinese. The folder remembers it.")
+    ] = None,
 ) -> None:
     """Copy the chapters to your folder, never over your work, and open JupyterLab there."""
     flags = list(words or ())
     named = flags.pop(0) if flags and not flags[0].startswith("-") else DEFAULT_FOLDER
     if flags and not flags[0].startswith("-"):
         raise ValueError("Name one folder. If its name has a space, put it in quotes.")
-    _copy_to(folder := Path(os.path.expanduser(named)).absolute())
+    _copy_to(folder := Path(os.path.expanduser(named)).absolute(), language)
     if copy_only:
         return
     if not all(map(find_spec, ("jupyterlab", "matplotlib", "ipywidgets"))):
@@ -49,15 +52,28 @@ def lab(
     _open(folder, flags)
 
 
-def _copy_to(folder: Path) -> None:
-    from kestrel.course.copying import copy_chapters
+def _chapters_in(language: str) -> dict[str, bytes]:
     from kestrel.course.manifest import CHAPTERS, DAYS
 
-    chapters = [CHAPTERS / day.notebook for day in DAYS.values()]
-    if missing := [path for path in chapters if not path.is_file()]:
+    paths = {day.number: CHAPTERS / day.notebook for day in DAYS.values()}
+    if missing := [path for path in paths.values() if not path.is_file()]:
         raise ValueError(f"This installation lacks {missing[0]}. Install Kestrel again.")
+    if language == "en":
+        return {path.name: path.read_bytes() for path in paths.values()}
+    if not all(map(find_spec, ("babel", "mdit_py_plugins"))):
+        raise ValueError("To translate the chapters, install Kestrel again, with the extra [lab].")
+    from kestrel.course.language.notebooks import translated_file
+
+    return {path.name: translated_file(path, day, language) for day, path in paths.items()}
+
+
+def _copy_to(folder: Path, language: str | None) -> None:
+    from kestrel.course.copying import copy_chapters, language_of
+    from kestrel.course.language.speaking import language_named
+
+    chapters = _chapters_in(language := language_named(language or language_of(folder)))
     try:
-        copied = copy_chapters(chapters, folder)
+        copied = copy_chapters(chapters, folder, language)
     except OSError as error:
         why = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror
         raise ValueError(

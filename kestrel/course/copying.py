@@ -7,7 +7,7 @@ told from one that the reader has changed, also after a newer edition is install
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
@@ -16,6 +16,7 @@ from pathlib import Path
 from kestrel.base.private import write_private
 
 RECORD = ".kestrel-chapters-v1.json"  # for each chapter, the SHA-256 of the last edition given
+LANGUAGE = "language"  # the record's one other key
 
 
 @dataclass
@@ -27,12 +28,17 @@ class Copied:
     beside: list[str] = field(default_factory=list)  # new editions of those that they had
 
 
-def copy_chapters(chapters: Iterable[Path], folder: Path) -> Copied:
+def language_of(folder: Path) -> str:
+    """That of the last copy."""
+    return _read_record(folder).get(LANGUAGE, "en")
+
+
+def copy_chapters(chapters: Mapping[str, bytes], folder: Path, language: str = "en") -> Copied:
     """It may be stopped at any moment, and run again. It raises OSError if it cannot write."""
-    given, copied = _read_record(folder), Copied()
-    for chapter in chapters:
-        content, path = chapter.read_bytes(), folder / chapter.name
-        new, last, found = _digest(content), given.get(chapter.name), _digest_of(path)
+    given, copied = _read_record(folder) | {LANGUAGE: language}, Copied()
+    for name, content in chapters.items():
+        path = folder / name
+        new, last, found = _digest(content), given.get(name), _digest_of(path)
         if found is None:
             write_private(path, content)
             copied.added.append(path.name)
@@ -46,7 +52,7 @@ def copy_chapters(chapters: Iterable[Path], folder: Path) -> Copied:
             free = next(each for each in names if _digest_of(each) in (None, new))
             write_private(free, content)
             copied.beside.append(free.name)
-        given[chapter.name] = new
+        given[name] = new
     write_private(folder / RECORD, json.dumps(given, indent=1).encode())
     return copied
 

@@ -7,7 +7,9 @@ from itertools import groupby
 from typing import Any
 
 from kestrel.course.figures.front import six_scales
+from kestrel.course.language.speaking import is_english
 from kestrel.course.manifest import DAYS, PARTS
+from tools.address import setting
 from tools.book.places import ROOT, page_of
 from tools.book.source import how_to_get, how_to_install
 
@@ -39,7 +41,24 @@ def ways_to_start(pages: Collection[str]) -> str:
     return f"<p>{''.join(buttons)}</p>"
 
 
+def about_the_translation(pages: Collection[str]) -> str:
+    """Only a translated edition has it."""
+    url = setting(ROOT)[0]
+    where = f"[the book's repository]({url})" if url else "whoever hosts this copy of the book"
+    return (
+        ""
+        if is_english()
+        else (
+            "**This edition was translated by a language model.** No human translator has checked it, "
+            "so where the two editions differ, trust the English. To send a correction, give the "
+            f"page, the sentence and a better wording to {where}. "
+            "[The Chinese edition](../docs/translation.md) says how to change it yourself."
+        )
+    )
+
+
 FILLERS = {
+    "translation": about_the_translation,
     "start": ways_to_start,
     "days": day_map,
     "scales": lambda pages: six_scales()._repr_html_(),

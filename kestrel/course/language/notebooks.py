@@ -1,12 +1,14 @@
 """Translate a chapter. Its code does not change, so it runs and is marked as the English one is."""
 
+import json
 from collections.abc import Iterator, MutableMapping
+from pathlib import Path
 from typing import Any
 
 from kestrel.course.checking.starters import starter_of
 from kestrel.course.language.markdown import translate_markdown
 from kestrel.course.language.markup import translate_html
-from kestrel.course.language.speaking import VOICE, is_english, translate
+from kestrel.course.language.speaking import VOICE, catalogue_of, is_english, speaking, translate
 
 Json = MutableMapping[str, Any]
 SPEAK = 'from kestrel.course import speak\n\nspeak("{}")  # {}'
@@ -31,6 +33,13 @@ def translate_for_reader(notebook: Json) -> None:
     if not is_english():
         translate_cells(notebook)
         notebook["cells"] = [each for cell in notebook["cells"] for each in _with_additions(cell)]
+
+
+def translated_file(chapter: Path, day: int, language: str) -> bytes:
+    notebook = json.loads(chapter.read_bytes())
+    with speaking(language, catalogue_of(day)):
+        translate_for_reader(notebook)
+    return json.dumps(notebook, indent=1, ensure_ascii=False).encode()
 
 
 def _with_additions(cell: Json) -> Iterator[Json]:
