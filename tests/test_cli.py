@@ -102,6 +102,17 @@ def test_compiling_is_announced_only_when_it_happens_and_never_as_a_bar_in_a_log
         assert capsys.readouterr().err == said
 
 
+def test_a_bar_that_stop_cuts_short_is_closed(monkeypatch):
+    def stop():
+        raise KeyboardInterrupt
+
+    closed = []
+    monkeypatch.setattr("kestrel.base.bars.Bar.close", lambda bar: closed.append(id(bar)))
+    with pytest.raises(KeyboardInterrupt) as _keeps_the_bar_alive:
+        call_all([numba.njit(lambda: 1), stop])
+    assert len(closed) == 1
+
+
 def test_a_revision_is_that_of_the_hub(tiny, smollm):
     assert Checkpoint(DEFAULT_MODEL, smollm.name).folder == smollm
     for model, cause in [(DEFAULT_MODEL, "with the revision 'no-such'"), (tiny, "is a folder")]:

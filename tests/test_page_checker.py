@@ -6,11 +6,11 @@ import pytest
 
 from kestrel.course.checking.exercise import exercises_of
 from kestrel.course.checking.extract import standalone
+from kestrel.course.checking.starters import starter_of
 from kestrel.course.page import cells
 from kestrel.course.page.cells import Session
 from kestrel.course.page.checker import MOST_PRINTED, check
 from kestrel.course.page.stand_ins import numba as plain_numba
-from kestrel.course.checking.starters import starter_of
 
 RIGHT = standalone(exercises_of(24)["collide"].solution, "collide")
 SAVED, NOTE = "day24_collide.py", "outdated/day24_collide.json"

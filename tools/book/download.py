@@ -43,6 +43,7 @@ def for_download(day: Day) -> NotebookNode:
     notebook.cells.insert(1, nbformat.v4.new_markdown_cell(NOTE, id="about-these-outputs"))
     with speaking(catalogue=catalogue_of(day.number)):
         translate_for_reader(notebook)
+    notebook = nbformat.from_dict(notebook)
     for cell in notebook.cells:
         cell.metadata.pop(RESULTS, None)
         for output in (each for each in cell.get("outputs", []) if "data" in each):

@@ -13,8 +13,10 @@ from sphinx import addnodes
 
 from kestrel.course.language.markdown import NOT_YET, translate_markdown, translate_passage
 from kestrel.course.language.notebooks import translate_cells
+from kestrel.course.language.phrasebook import Phrasebook
 from kestrel.course.language.speaking import (
     LANGUAGES,
+    SHARED,
     VOICE,
     catalogue_of,
     is_english,
@@ -22,8 +24,11 @@ from kestrel.course.language.speaking import (
     translate,
 )
 from tools.book.places import BUILD, ROOT, day_of
+from tools.translations.files import untranslated
+from tools.translations.shown import texts_in
 
 IN_ENGLISH = "This page is part of the reference manual, which is in English."
+OLD_FIGURE = "Part of this figure is not yet translated."
 
 
 def catalogue_for(page: str) -> str | None:
@@ -49,13 +54,26 @@ def translate_page(app: Any, page: str, source: list[str]) -> None:
     if is_english():
         return
     if day_of(page):
-        translate_cells(notebook := nbformat.reads(source[0], as_version=4), skip="heading")
+        mark_old_figures(notebook := nbformat.reads(source[0], as_version=4))
+        translate_cells(notebook, skip="heading")
         source[0] = nbformat.writes(notebook)
     elif catalogue_for(page):
         source[0] = translate_markdown(source[0], skip="heading")
     else:
         title, rest = source[0].split("\n", 1)
         source[0] = f'{title}\n\n<p class="aside">{translate(IN_ENGLISH)}</p>\n{rest}'
+
+
+def mark_old_figures(notebook: nbformat.NotebookNode) -> None:
+    """Those that show a message whose translation is missing."""
+    lacking = {
+        english: "缺" for name in (*SHARED, VOICE.catalogue) for english in untranslated(name)
+    }
+    book = Phrasebook(lacking)
+    for cell in notebook.cells if lacking else ():
+        for data in (output.get("data", {}) for output in cell.get("outputs", [])):
+            if any(book.translate(x) != x for x, _ in texts_in(data.get("text/html", ""))):
+                data["text/html"] += f'<p class="aside untranslated-figure">{OLD_FIGURE}</p>'
 
 
 def translate_headings(app: Any, page: nodes.document) -> None:

@@ -43,17 +43,15 @@ def ways_to_start(pages: Collection[str]) -> str:
 
 def about_the_translation(pages: Collection[str]) -> str:
     """Only a translated edition has it."""
+    if is_english():
+        return ""
     url = setting(ROOT)[0]
     where = f"[the book's repository]({url})" if url else "whoever hosts this copy of the book"
     return (
-        ""
-        if is_english()
-        else (
-            "**This edition was translated by a language model.** No human translator has checked it, "
-            "so where the two editions differ, trust the English. To send a correction, give the "
-            f"page, the sentence and a better wording to {where}. "
-            "[The Chinese edition](../docs/translation.md) says how to change it yourself."
-        )
+        "**This edition was translated by a language model.** No human translator has checked it, "
+        "so where the two editions differ, trust the English. To send a correction, give the "
+        f"page, the sentence and a better wording to {where}. "
+        "[The Chinese edition](../docs/translation.md) says how to change it yourself."
     )
 
 

@@ -1,9 +1,11 @@
 """Bring a catalogue up to date with its sources, and write it."""
 
+from functools import cache
+
 from babel.messages import Catalog, Message
 from babel.messages.pofile import read_po, write_po
 
-from kestrel.course.language.catalogues import catalogue_path
+from kestrel.course.language.catalogues import catalogue_path, messages_in
 from tools.translations.sources import template
 
 LANGUAGE = "zh"
@@ -30,6 +32,12 @@ def updated(name: str) -> Catalog:
 
 def missing(catalogue: Catalog) -> list[Message]:
     return [each for each in catalogue if each.id and (each.fuzzy or not each.string)]
+
+
+@cache
+def untranslated(name: str) -> list[str]:
+    current = messages_in(LANGUAGE, name)
+    return [str(each.id) for each in template(name) if each.id and each.id not in current]
 
 
 def write(name: str, catalogue: Catalog) -> None:

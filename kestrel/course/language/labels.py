@@ -1,7 +1,6 @@
 """Translate a drawing's labels where they stand. A label of several lines is read as one."""
 
 import re
-import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape, unescape
@@ -70,8 +69,11 @@ def translate_lines(lines: Sequence[str]) -> list[str]:
     return [*said[: len(lines) - 1], "".join(said[len(lines) - 1 :])]
 
 
-def _wrap(text: str, width: int) -> list[str]:
-    """A Chinese character is as wide as two letters. A line may end after any, but a stop stays."""
-    spaced = re.sub(r"([^\x00-\xff])(?![，。；：？！、）”])", "\\1\0\t", text)
-    lines = textwrap.wrap(spaced, width * 3 // 2, expand_tabs=False, replace_whitespace=False)
-    return [re.sub("[\0\t]", "", line) for line in lines]
+def _wrap(text: str, letters: int) -> list[str]:
+    """A Chinese character is as wide as two letters. No line starts with a stop."""
+    lines = [""]
+    for piece in re.findall(r"[（“]?(?:[!-~]+|.)[，。；：？！、）” ]*", text):
+        if sum(1 if x.isascii() else 2 for x in lines[-1] + piece) > letters:
+            lines.append("")
+        lines[-1] += piece
+    return [line.strip() for line in lines if line]
