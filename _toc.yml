@@ -78,6 +78,7 @@ parts:
       - file: book/bibliography
       - file: book/reference
       - file: book/teaching
+      - file: book/plans
       - file: book/grading
   - caption: The engine's manual
     chapters:

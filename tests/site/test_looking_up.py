@@ -18,7 +18,7 @@ def test_the_days_of_a_route_are_links_and_its_length_is_not(page, address):
     page.goto(f"{address}/book/routes.html")
     route = page.get_by_role("row", name="in a weekend")
     days = route.get_by_role("link").evaluate_all("x => x.map(a => a.href.match(/day(\\d+)/)[1])")
-    assert days == ["01", "03", "17", "20", "24"]
+    assert days == ["01", "03", "17", "20", "24", "27", "06", "10", "16", "22", "23"]
 
 
 def test_set_up_offers_the_source(page, address):
