@@ -16,7 +16,7 @@ define MAKE_VENV
 	test -x $(RUN) || $(PYTHON) -m venv $(VENV)
 endef
 
-.PHONY: help setup demo test test-quick test-arm test-gpu test-site test-mutants test-lowest test-clients test-colab lint book pages read address minutes plans lab bench bench-gpu
+.PHONY: help setup demo test test-quick test-arm test-gpu test-site test-mutants test-lowest test-clients test-colab lint book pages read address minutes plans translations lab bench bench-gpu
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -122,9 +122,9 @@ address: $(READY) ## Point the Colab buttons and set-up cells at URL=https://git
 minutes: $(READY) ## Work out each chapter's time, and write it there. DAYS="22 24" lists their sections
 	$(RUN) -m tools.minutes $$DAYS
 
-.PHONY: translations
 translations: $(READY) ## List the English that has no current Chinese. UPDATE=1 adds it to the catalogues
 	@$(RUN) -m tools.translations $(if $(UPDATE),--update)
+
 plans: $(READY) ## Work out the teaching plans and the routes, and write their tables in book/
 	$(RUN) -m tools.plans
 
