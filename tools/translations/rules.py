@@ -17,7 +17,8 @@ KEPT = {
     "tag": r"</?[a-z]+(?: [^<>]*)?>",
     "field": r"\{\w+\}",
 }
-NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+# Chinese counts in 万 and 亿, so the digits of "135 million" change.
+NUMBER = re.compile(r"\d++(?:[.,]\d+)*+(?! [mb]illion| trillion| thousand)")
 HALF_WIDTH = re.compile(r"[\u4e00-\u9fff](?:[,;:?!]|\.(?!\w))|[,;?!] ?[\u4e00-\u9fff]")
 OTHER_SENSE = "Not the term: "  # starts a translator's comment, which then names the words
 # These have an everyday sense too, in which the book also uses them.
