@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from kestrel.course.display.knobs import Knobs
     from kestrel.course.display.picture import table
     from kestrel.course.display.source import show
-    from kestrel.course.grading.exam import Question
+    from kestrel.course.quiz.question import Question
     from kestrel.course.reader.my_kestrel import my_engine, my_server
     from kestrel.course.reader.today import begin
 
@@ -18,7 +18,7 @@ __all__ = ["Knobs", "Question", "begin", "my_engine", "my_server", "show", "tabl
 
 _HOMES = {
     "Knobs": "display.knobs",
-    "Question": "grading.exam",
+    "Question": "quiz.question",
     "begin": "reader.today",
     "my_engine": "reader.my_kestrel",
     "my_server": "reader.my_kestrel",

@@ -12,6 +12,7 @@ MODULES = (
     "reference",
     "source",
     "maths",
+    "quiz",
     "scripts",
     "search",
     "styles",

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -36,27 +37,39 @@ def drawn(tex: str, display: bool, width: int) -> tuple[str, str]:
     return svg.replace(' role="img"', ' aria-hidden="true"', 1), mathml
 
 
-def _sharing_glyphs(page: Any, html: str) -> str:
+@dataclass
+class Glyphs:
     """A glyph's outline is written once on a page. After that it is referred to."""
-    known = vars(page).setdefault("kestrel_glyphs", {})
-    before = len(known)
-    html = GLYPH.sub(
-        lambda g: f'<use href="#glyph{known.setdefault(g[1], len(known))}"{g[2]}/>', html
-    )
-    new = "".join(f'<path id="glyph{i}" d="{d}"/>' for d, i in known.items() if i >= before)
-    return html + (new and f'<svg class="glyphs" aria-hidden="true"><defs>{new}</defs></svg>')
+
+    prefix: str  # of their ids
+    known: dict[str, int] = field(default_factory=dict)
+    written: int = 0
+
+    def referred_to(self, html: str) -> str:
+        def use(glyph: re.Match[str]) -> str:
+            number = self.known.setdefault(glyph[1], len(self.known))
+            return f'<use href="#{self.prefix}{number}"{glyph[2]}/>'
+
+        return GLYPH.sub(use, html)
+
+    def new_outlines(self) -> str:
+        outlines = [f'<path id="{self.prefix}{i}" d="{d}"/>' for d, i in self.known.items()]
+        new, self.written = "".join(outlines[self.written :]), len(outlines)
+        return new and f'<svg class="glyphs" aria-hidden="true"><defs>{new}</defs></svg>'
 
 
-def visit_inline(page: Any, node: nodes.math) -> None:
-    svg, mathml = drawn(node.astext(), False, WIDE)
-    page.body.append(_sharing_glyphs(page, f'<span class="formula">{svg}{_spoken(mathml)}</span>'))
-    raise nodes.SkipNode
+def formula(tex: str, display: bool) -> str:
+    wide, mathml = drawn(tex, display, WIDE)
+    if not display:
+        return f'<span class="formula">{wide}{_spoken(mathml)}</span>'
+    both = f'<div class="wide">{wide}</div><div class="narrow">{drawn(tex, True, NARROW)[0]}</div>'
+    return f'<div class="formula">{both}{_spoken(mathml)}</div>'
 
 
-def visit_block(page: Any, node: nodes.math_block) -> None:
-    (wide, mathml), (narrow, _) = (drawn(node.astext(), True, width) for width in (WIDE, NARROW))
-    both = f'<div class="wide">{wide}</div><div class="narrow">{narrow}</div>{_spoken(mathml)}'
-    page.body.append(_sharing_glyphs(page, f'<div class="formula">{both}</div>'))
+def visit(page: Any, node: nodes.math | nodes.math_block) -> None:
+    glyphs = vars(page).setdefault("kestrel_glyphs", Glyphs("glyph"))
+    html = glyphs.referred_to(formula(node.astext(), isinstance(node, nodes.math_block)))
+    page.body.append(html + glyphs.new_outlines())
     raise nodes.SkipNode
 
 
@@ -65,4 +78,4 @@ def _spoken(mathml: str) -> str:
 
 
 def setup(app: Any) -> None:
-    app.add_html_math_renderer("kestrel", (visit_inline, None), (visit_block, None))
+    app.add_html_math_renderer("kestrel", (visit, None), (visit, None))

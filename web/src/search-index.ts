@@ -23,7 +23,7 @@ interface Job {
 const LEFT_OUT = [
   "h1, .headerlink, .opening, .colab, .minutes, .tag_set-up, .aside, .exercise-title, summary, .day-map, .start",
   ".formula, .knobs, .stepper .controls, .caption > b",
-  ".hint, .answer",
+  ".hint, .answer, #test-yourself, .quiz, .quiz-opening",
   ".gloss",
 ];
 /** Pagefind's own search boxes and highlighter. */

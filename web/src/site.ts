@@ -21,6 +21,7 @@ all("#work-days").forEach(showDays);
 highlightMatches();
 if (all("#search-results").length) (await import("./search")).startSearch();
 for (const box of all(".measuring")) (await import("./measure")).startMeasuring(box);
+for (const box of all(".quiz")) (await import("./quiz")).startQuiz(box);
 if (all(".exercise").length) {
   (await import("./exercises")).startExercises();
   addRunButtons();

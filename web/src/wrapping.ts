@@ -8,8 +8,8 @@ export function indentOf(line: string): string {
 }
 
 /** Give each line of each listing an element of its own. */
-export function indentListings(): void {
-  for (const listing of all("article .highlight > pre")) {
+export function indentListings(listings = all("article .highlight > pre")): void {
+  for (const listing of listings) {
     const lines: (Node | string)[][] = [[]];
     for (const node of [...listing.childNodes]) {
       for (const [index, piece] of (node.textContent ?? "").split("\n").entries()) {

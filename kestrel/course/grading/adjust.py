@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kestrel.course.grading.essays import TO_READ
 from kestrel.course.grading.roster import EMAILS, IDS, LOGINS
 from kestrel.course.grading.students import Student
 from kestrel.course.grading.tables import Row, first, read_number, read_table
@@ -13,7 +14,7 @@ from kestrel.course.grading.weights import EXERCISE, POINTS
 WHO = "student", "name", *IDS, *LOGINS, *EMAILS
 COMMENT = "comment", "comments", "feedback"
 DAYS_LATE = "days late"
-COLUMNS = *WHO, *EXERCISE, *POINTS, *COMMENT, DAYS_LATE
+COLUMNS = *WHO, *EXERCISE, *POINTS, *COMMENT, DAYS_LATE, *TO_READ
 TOTAL = "total"
 
 

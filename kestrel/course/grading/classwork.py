@@ -8,6 +8,7 @@ from kestrel.course.checking.exercise import Exercise
 from kestrel.course.grading.archive import Unpacker
 from kestrel.course.grading.assignment import days_handed_in, going_further, lacking, never_given
 from kestrel.course.grading.chapters import texts_in
+from kestrel.course.grading.essays import BY_HAND, essays_in
 from kestrel.course.grading.examiner import Asked, Examiner
 from kestrel.course.grading.home import Home
 from kestrel.course.grading.judge import NOT_GRADED
@@ -92,6 +93,8 @@ class Classwork:
                 if run:
                     run.result()
                 marks = self._fair(work, plan.marks()) if isinstance(plan, Marking) else plan
+                if run:
+                    marks |= self._essays(student, work)
                 student.marks.append((work, marks))
                 yield work, marks
         except BaseException:  # Ctrl-C reaches only this thread
@@ -106,7 +109,14 @@ class Classwork:
     def _questions(self, student: Student) -> list[str]:
         """Those of the student's own paper, for an exam may draw from a pool."""
         papers = [x.paper.whose for x in student.work if x.paper and _is_theirs(student, x)]
-        return [*self.exam.exercises([*papers, whose(student.person)][0])] if self.exam else []
+        drawn = self.exam.draw([*papers, whose(student.person)][0]) if self.exam else []
+        return [each.name for each in drawn]
+
+    def _essays(self, student: Student, work: Submission) -> dict[str, Mark]:
+        """Keep the paper's essays for the marker. Even an empty one waits for a person."""
+        drawn = self.exam.draw(work.paper.whose) if self.exam and work.paper else []
+        student.essays += (found := essays_in(work.cells, drawn))
+        return {each.name: (NOT_GRADED, BY_HAND) for each in found}
 
     def _planned(self, student: Student, work: Submission) -> Marking | dict[str, Mark]:
         """What to run, or else the marks."""

@@ -3,32 +3,22 @@
 import hashlib
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from keyword import iskeyword
 from pathlib import Path
 from random import Random
+from string import ascii_uppercase as LETTERS
 from typing import Any
 
-from kestrel.course.checking.exercise import Exercise, number
+from kestrel.course.checking.exercise import Exercise, Wrong, brief, number
 from kestrel.course.grading.notebook import Cell, day_of_exercise
-from kestrel.course.grading.private import Check, lenient, run_file
+from kestrel.course.grading.private import lenient, run_file
+from kestrel.course.quiz.question import Question
 
 FORMAT = 1
 STAMP = re.compile(r"^# Kestrel paper, format (\d+): (\w+) (\w+)\.", re.M)
-
-
-@dataclass(frozen=True)
-class Question:
-    """A sum, whose `answer` is a number, or code to write, whose `answer` is the instructor's."""
-
-    name: str  # of the student's variable, function or class
-    text: str  # Markdown
-    answer: Any
-    check: Check | None = None  # for code. It is written as a private check is
-    starter: str = ""  # the cell that the student starts from. A sum needs none
-    within: float = 0  # how far off a sum may be, as a share of the answer
-    slips: dict[float, str] = field(default_factory=dict)  # likely wrong answers, and their causes
 
 
 @dataclass(frozen=True)
@@ -73,8 +63,7 @@ class Exam:
                 raise ValueError(f"A question's name must be a Python name, not {each.name!r}.")
             if names.count(each.name) > 1 or each.name in day_of_exercise():
                 raise ValueError(f"Another question or exercise is called {each.name}.")
-            if callable(each.answer) and not (each.check and each.starter):
-                raise ValueError(f"{each.name} asks for code, so it needs a check and a starter.")
+            _require_one_kind(each)
         return drawn
 
     def pool(self) -> list[str]:
@@ -82,16 +71,66 @@ class Exam:
         return [*{each.name for whose in range(200) for each in self.draw(str(whose))}]
 
     def stamp(self, whose: str) -> Stamp:
-        return Stamp(whose, digest([(each.name, each.text) for each in self.draw(whose)]))
+        """The options count in their order, since a student answers with a letter."""
+        return Stamp(whose, digest([(x.name, x.text, *x.options) for x in self.draw(whose)]))
 
     def exercises(self, whose: str) -> dict[str, Exercise]:
-        return {each.name: self._exercise(each) for each in self.draw(whose)}
+        """The questions that a program marks: all but the essays."""
+        return {each.name: self._exercise(each) for each in self.draw(whose) if not each.essay}
 
     def _exercise(self, asked: Question) -> Exercise:
+        if asked.options:
+            right = letter_of(asked)
+            return Exercise(name=asked.name, solution=right, check=_choice(asked), hints=())
         check = number(asked.answer, asked.slips, "", asked.within)
         if asked.check:
             check = lenient(asked.check, self.path.parent)
         return Exercise(name=asked.name, solution=asked.answer, check=check, hints=())
+
+
+def _require_one_kind(asked: Question) -> None:
+    name, options = asked.name, asked.options
+    if asked.essay and (asked.answer is not None or options or asked.check):
+        raise ValueError(f"{name} is an essay, so it takes no answer, options or check.")
+    if not asked.essay and asked.answer is None:
+        raise ValueError(f"{name} has no answer. If it is an essay, give it `essay=True`.")
+    if callable(asked.answer) and not (asked.check and asked.starter):
+        raise ValueError(f"{name} asks for code, so it needs a check and a starter.")
+    if not options:
+        return
+    if not isinstance(options, list | tuple) or not all(isinstance(x, str) for x in options):
+        raise ValueError(f"The options of {name} must be a list of strings.")
+    if not 2 <= len({each.strip() for each in options}) == len(options) <= len(LETTERS):
+        raise ValueError(f"{name} needs from 2 to {len(LETTERS)} options, all different.")
+    if not all(each in options for each in (asked.answer, *asked.slips)):
+        raise ValueError(f"The answer and the slips of {name} must each be one of its options.")
+    if asked.check:
+        raise ValueError(f"{name} has options, so it takes no check.")
+
+
+def lettered(asked: Question) -> dict[str, str]:
+    return dict(zip(LETTERS, asked.options, strict=False))
+
+
+def letter_of(asked: Question) -> str:
+    return LETTERS[asked.options.index(asked.answer)]
+
+
+def _choice(asked: Question) -> Callable[[Any], str]:
+    options, right = lettered(asked), letter_of(asked)
+
+    def check(answer: Any) -> str:
+        letter = unicodedata.normalize("NFKC", str(answer)).strip().strip("(). ").upper()
+        if not letter:
+            raise NotImplementedError
+        if letter not in options:
+            last = max(options)
+            raise Wrong(f"The answer is one letter from A to {last}, not {brief(answer)}.")
+        if letter != right:
+            raise Wrong(f"It is not {letter}. {asked.slips.get(options[letter], '')}")
+        return f"It is {letter}."
+
+    return check
 
 
 def read_exam(path: Path) -> Exam:

@@ -2,10 +2,14 @@
 
 from pathlib import Path
 
-from kestrel.course.grading.exam import Exam, digest
+from kestrel.course.grading.essays import PROMPT, heading
+from kestrel.course.grading.exam import Exam, digest, letter_of, lettered
 from kestrel.course.grading.notebook import Cell, notebook_of
 from kestrel.course.grading.outputs import file_names, make_folder, write_file, write_table
 from kestrel.course.grading.roster import Person
+from kestrel.course.quiz.question import Question
+
+KEY = "student", "paper", "question", "text", "answer", "id", "worked"
 
 
 def whose(person: Person) -> str:
@@ -38,21 +42,40 @@ def notebooks_for(exam: Exam, people: list[Person]) -> list[bytes]:
 
 def write_papers(exam: Exam, people: list[Person], notebooks: list[bytes], out: Path) -> None:
     make_folder(out)
-    key: list[tuple[object, ...]] = [("student", "paper", "question", "text", "answer", "id")]
+    key: list[tuple[object, ...]] = [KEY]
     for name, person, notebook in zip(file_names(people, ".ipynb"), people, notebooks, strict=True):
         write_file(out / "papers" / name, notebook)
-        key += [(person.name, name, *row, person.tag) for row in _key(exam, person)]
+        key += [(person.name, name, *row, person.tag, how) for *row, how in _key(exam, person)]
     write_table(out / "key.csv", key)
 
 
-def _key(exam: Exam, person: Person) -> list[tuple[str, str, object]]:
-    return [(each.name, each.text, _shown(each.answer)) for each in exam.draw(whose(person))]
+def _key(exam: Exam, person: Person) -> list[tuple[str, str, object, str]]:
+    return [(x.name, _wording(x), _shown(x), x.worked) for x in exam.draw(whose(person))]
 
 
-def _shown(answer: object) -> object:
-    if isinstance(answer, float):
-        return float(f"{answer:.15g}")  # 6.6, where the sum gave 6.6000000000000005
-    return "code" if callable(answer) else answer
+def _shown(asked: Question) -> object:
+    if asked.essay:
+        return "essay"
+    if asked.options:
+        return letter_of(asked)
+    if isinstance(asked.answer, float):
+        return float(f"{asked.answer:.15g}")  # 6.6, where the sum gave 6.6000000000000005
+    return "code" if callable(asked.answer) else asked.answer
+
+
+def _wording(asked: Question) -> str:
+    """An option of several lines, such as code, goes below its letter."""
+    parts = [asked.text]
+    for letter, option in lettered(asked).items():
+        parts.append(("\n\n" if "\n" in option else " ").join([f"**{letter}.**", option]))
+    return "\n\n".join(parts)
+
+
+def _answer_cell(asked: Question) -> Cell:
+    if asked.essay:
+        return Cell("markdown", asked.starter.strip() or PROMPT)
+    blank = '""  # Put one letter between the quotes.' if asked.options else "..."
+    return Cell("code", asked.starter.strip() or f"{asked.name} = {blank}")
 
 
 def _cells(exam: Exam, person: Person) -> list[Cell]:
@@ -60,6 +83,5 @@ def _cells(exam: Exam, person: Person) -> list[Cell]:
     rule = "Give each answer the name that its cell gives it. Before you hand in, run every cell."
     cells = [Cell("code", opening), Cell("markdown", rule)]
     for place, each in enumerate(exam.draw(whose(person)), 1):
-        starter = each.starter.strip() or f"{each.name} = ..."
-        cells += Cell("markdown", f"## Question {place}\n\n{each.text}"), Cell("code", starter)
+        cells += Cell("markdown", f"{heading(place)}\n\n{_wording(each)}"), _answer_cell(each)
     return cells

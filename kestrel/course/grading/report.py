@@ -8,6 +8,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, select_autoescape
 
+from kestrel.course.grading.essay_sheet import write_essays
 from kestrel.course.grading.gradebook import WHY_NO_TOTAL, Entry, gradebook_rows, plain
 from kestrel.course.grading.imports import Column, import_table
 from kestrel.course.grading.notebook import Cell, day_of_exercise, notebook_of
@@ -58,6 +59,7 @@ def write_report(
 ) -> None:
     make_folder(out)
     write_table(out / "gradebook.csv", gradebook_rows(entries))
+    write_essays(out / "essays.csv", entries)
     if column:
         rows = import_table(roster, column, entries)
         write_table(out / f"{roster.system.lower()}.csv", rows, "utf-8")

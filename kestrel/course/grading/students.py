@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from kestrel.course.grading.essays import Essay
 from kestrel.course.grading.notebook import code_in
 from kestrel.course.grading.notices import Notice
 from kestrel.course.grading.owners import Owned
@@ -21,6 +22,7 @@ class Student:
     has_other_days: bool = False
     asked: list[str] = field(default_factory=list)  # the exercises and questions that count
     marks: list[tuple[Submission, dict[str, tuple[str, str]]]] = field(default_factory=list)
+    essays: list[Essay] = field(default_factory=list)
 
     @property
     def is_someone(self) -> bool:

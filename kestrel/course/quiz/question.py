@@ -1,7 +1,7 @@
 """A question, as one student gets it. An instructor's own and the bank's are alike."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any
 
@@ -18,10 +18,24 @@ class Question:
     within: float = 0  # how far off a sum may be, as a share of the answer
     slips: Mapping[Any, str] = field(default_factory=dict)  # likely wrong answers, and their causes
     options: Sequence[str] = ()  # of a multiple choice, in the order in which they are shown
-    worked: str = ""  # how to get the answer
+    worked: str = ""  # how to get the answer, or what a good essay says
+    essay: bool = False  # a person marks it
 
 
 Generator = Callable[[Random], Question]
+
+
+def reworded(asked: Question, reword: Callable[[str], str]) -> Question:
+    """A sum or a choice, with each of its texts passed through `reword`."""
+    options = {each: reword(each) for each in asked.options}
+    return replace(
+        asked,
+        text=reword(asked.text),
+        answer=options.get(asked.answer, asked.answer),
+        slips={options.get(slip, slip): reword(why) for slip, why in asked.slips.items()},
+        options=list(options.values()),
+        worked=reword(asked.worked),
+    )
 
 
 def sum_of(
