@@ -29,7 +29,7 @@ ROWS = {
     "Moodle": f"Participant {{n}},Student {{n}},s{{n}}@example.org,Submitted,,{POINTS},-",
 }
 FILES = {
-    "Canvas": "student{n}_{n}_9{n}_paper.ipynb",
+    "Canvas": "student{n}_{n}_900{n}_paper.ipynb",
     "Moodle": "Student {n}_{n}_assignsubmission_file/paper.ipynb",
 }
 

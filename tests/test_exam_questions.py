@@ -116,3 +116,14 @@ def test_a_question_of_no_clear_kind_is_refused(tmp_path, question, cause):
     with pytest.raises(ValueError, match=cause):
         papers_of(tmp_path, question)
     assert not (tmp_path / "out").exists()
+
+
+def test_the_guides_example_mixes_the_bank_with_a_choice_and_an_essay(tmp_path):
+    guide = (Path(__file__).parents[1] / "book/grading.md").read_text("utf-8")
+    [example] = [x for x in guide.split("```") if "def more_questions" in x]
+    source = f"{example.removeprefix('python')}\nSEED, questions = 1, more_questions"
+    write(tmp_path, {"exam.py": source, "roster.csv": "name\nA"})
+    kestrel("exam", tmp_path / "exam.py", flags(tmp_path)[1], f"--out={tmp_path}/out")
+    choice, essay, *drawn = table(tmp_path / "out/key.csv")
+    assert f"**{choice['answer']}.** Along the rows" in choice["text"]
+    assert essay["answer"] == "essay" and [bool(row["worked"]) for row in drawn] == [True, True]

@@ -5,6 +5,7 @@ import re
 import zipfile
 from html import unescape
 from xml.etree.ElementTree import fromstring
+from xml.parsers import expat
 
 import pytest
 from grading_kit import CANVAS, kestrel, write
@@ -108,6 +109,14 @@ def test_moodle_gets_the_maths_the_margin_and_the_feedback():
         ("0", "<p>Not c.</p>"),
     ]
     assert code_in(choice.findtext("answer[@fraction='100']/text")) == CODE
+
+
+def test_moodles_parser_loses_no_space():
+    """It drops each piece of character data that is blank, and an entity ends a piece."""
+    pieces, reader = [], expat.ParserCreate()
+    reader.CharacterDataHandler = pieces.append
+    reader.Parse(moodle_xml("T", {"n": [Question("n", "`a` *b*", 1)]}), True)
+    assert "<code>a</code> <em>b</em>" in "".join(filter(str.strip, pieces))
 
 
 def test_a_quiz_repeats_no_variant_and_none_of_the_sites():

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from html import escape
 from pathlib import Path
+from string import ascii_uppercase
 from typing import Any
 
 from docutils import nodes
@@ -29,7 +30,7 @@ CHOOSE = "Choose one"
 WORKED = "Worked answer"
 ANSWER_IS = "The answer is {answer}."
 ANSWER_IS_ABOUT = "The answer is about {answer}."
-OPTION_IS = "The right option is number {answer}."
+OPTION_IS = "The right option is {answer}."
 
 
 def _listing(renderer: object, tokens: Sequence[Token], index: int, *_: object) -> str:
@@ -54,28 +55,34 @@ def as_html(text: str) -> str:
     return MARKDOWN.render(text)
 
 
+def _stated(asked: Question) -> str:
+    if asked.options:
+        return OPTION_IS.format(answer=ascii_uppercase[asked.options.index(asked.answer)])
+    if asked.within:
+        return ANSWER_IS_ABOUT.format(answer=f"{float(f'{asked.answer:.4g}'):,.15g}")
+    return ANSWER_IS.format(answer=f"{asked.answer:,.15g}")
+
+
 def _variant(drawn: Question) -> str:
-    """As `web/src/quiz.ts` reads it. An option's value is its number."""
+    """As `web/src/quiz.ts` reads it. An option's value is its place in the list."""
     asked = reworded(drawn, as_html)
-    values = {option: number for number, option in enumerate(asked.options, 1)}
+    values = {option: number for number, option in enumerate(asked.options)}
     answer = values.get(asked.answer, asked.answer)
     options = "".join(
         f'<label><input type="radio" name="{asked.name}" value="{number}">'
-        f"<b>{number}.</b><div>{option}</div></label>"
+        f"<b>{ascii_uppercase[number]}.</b><div>{option}</div></label>"
         for option, number in values.items()
     )
     slips = "".join(
         f'<template data-slip="{numeral(values.get(slip, slip))}">{why}</template>'
         for slip, why in asked.slips.items()
     )
-    stated = OPTION_IS if options else ANSWER_IS_ABOUT if asked.within else ANSWER_IS
-    shown = f"{answer:,.4g}" if asked.within and abs(answer) < 1000 else f"{round(answer, 3):,.15g}"
     choices = options and f'<div role="radiogroup" aria-label="{escape(CHOOSE)}">{options}</div>'
     return (
         f'<div class="quiz-asked" data-answer="{numeral(answer)}" data-within="{asked.within}">'
         f"{asked.text}{choices}{slips}</div>"
         f'<details class="answer"><summary>{escape(WORKED)}</summary>'
-        f"<p><b>{escape(stated.format(answer=shown))}</b></p>{asked.worked}</details>"
+        f"<p><b>{escape(_stated(asked))}</b></p>{asked.worked}</details>"
     )
 
 

@@ -2,47 +2,67 @@
 
 from collections.abc import Mapping, Sequence
 from typing import Any
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from xml.dom.minidom import Document, Element
 
 from kestrel.course.quiz.markup import between_delimiters, exported, numeral
 from kestrel.course.quiz.question import Question, reworded
 
+NODES = Document()  # it only makes them
+
 
 def moodle_xml(title: str, groups: Mapping[str, Sequence[Question]]) -> bytes:
-    quiz = Element("quiz")
+    quiz = _element("quiz")
     for name, variants in groups.items():
         path = "/".join(each.replace("/", "//") for each in (title.strip("/ "), name))
-        _text(SubElement(quiz, "question", type="category"), "category", f"$course$/top/{path}")
+        category = _element("category", _plain("text", f"$course$/top/{path}"))
+        quiz.appendChild(_element("question", category, type="category"))
         for number, each in enumerate(variants, 1):
             shown = reworded(each, lambda text: exported(text, between_delimiters))
-            quiz.append(_question(f"{name} {number:03}", shown))
-    indent(quiz)
-    return tostring(quiz, "utf-8", xml_declaration=True)
+            quiz.appendChild(_question(f"{name} {number:03}", shown))
+    (document := Document()).appendChild(quiz)
+    return document.toprettyxml("  ", encoding="utf-8")
 
 
 def _question(name: str, asked: Question) -> Element:
-    question = Element("question", type="multichoice" if asked.options else "numerical")
-    _text(question, "name", name)
-    _text(question, "questiontext", asked.text, format="html")
-    _text(question, "generalfeedback", asked.worked, format="html")
-    SubElement(question, "defaultgrade").text = "1"
+    common = [
+        _element("name", _plain("text", name)),
+        _html("questiontext", asked.text),
+        _html("generalfeedback", asked.worked),
+        _plain("defaultgrade", "1"),
+    ]
     if asked.options:
-        SubElement(question, "single").text = "true"
-        SubElement(question, "shuffleanswers").text = "true"
-    # Of a sum's answers, Moodle takes the first that fits. So the right one comes first.
-    choices: Sequence[Any] = asked.options or [asked.answer, *asked.slips]
-    for given in choices:
-        fraction = "100" if given == asked.answer else "0"
-        if asked.options:
-            answer = _text(question, "answer", given, fraction=fraction, format="html")
-        else:
-            answer = _text(question, "answer", numeral(given), fraction=fraction)
-            SubElement(answer, "tolerance").text = numeral(abs(given) * asked.within)
-        _text(answer, "feedback", asked.slips.get(given, ""), format="html")
-    return question
+        settings = _plain("single", "true"), _plain("shuffleanswers", "true")
+        options = (_answer(asked, each) for each in asked.options)
+        return _element("question", *common, *settings, *options, type="multichoice")
+    # Moodle takes the first answer that fits, so the right one comes first.
+    answers = (_answer(asked, each) for each in (asked.answer, *asked.slips))
+    return _element("question", *common, *answers, type="numerical")
 
 
-def _text(parent: Element, tag: str, text: str, **attributes: str) -> Element:
-    element = SubElement(parent, tag, attributes)
-    SubElement(element, "text").text = text
+def _answer(asked: Question, given: Any) -> Element:
+    if asked.options:
+        answer = _html("answer", given)
+    else:
+        tolerance = _plain("tolerance", numeral(abs(given) * asked.within))
+        answer = _element("answer", _plain("text", numeral(given)), tolerance)
+    answer.setAttribute("fraction", "100" if given == asked.answer else "0")
+    answer.appendChild(_html("feedback", asked.slips.get(given, "")))
+    return answer
+
+
+def _html(tag: str, html: str) -> Element:
+    """As CDATA: Moodle's parser drops the space between two entities, as in `&gt; &lt;`."""
+    return _element(tag, _element("text", NODES.createCDATASection(html)), format="html")
+
+
+def _plain(tag: str, text: str) -> Element:
+    return _element(tag, NODES.createTextNode(text))
+
+
+def _element(tag: str, *children: Any, **attributes: str) -> Element:
+    element = NODES.createElement(tag)
+    for name, value in attributes.items():
+        element.setAttribute(name, value)
+    for child in children:
+        element.appendChild(child)
     return element
