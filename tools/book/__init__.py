@@ -13,6 +13,7 @@ MODULES = (
     "reference",
     "source",
     "maths",
+    "quiz",
     "scripts",
     "search",
     "styles",
