@@ -40,8 +40,11 @@ def quiz(
         Path | None, Option(help="A Canvas download, whose files the papers will be comments on.")
     ] = None,
     encoding: Encoding = None,
+    language: Annotated[str, Option(help="Of the questions: en, or zh for Chinese.")] = "en",
 ) -> None:
     """Write a quiz from the book's question bank, with other numbers for each student."""
+    from kestrel.course.language.speaking import speaking
+
     others: dict[str, object] = {"roster": roster, "reply-to": reply_to, "encoding": encoding}
     if format is Format.notebook:
         others = {"variants": variants, "title": title}
@@ -51,12 +54,13 @@ def quiz(
     if seed is not None and not seed.strip():
         raise ValueError("--seed is empty. Leave it out, and a new one is drawn.")
     chosen, seed = _days(days), seed or secrets.token_hex(12)
-    if format is not Format.notebook:
-        _write_file(chosen, format, out, seed, variants or VARIANTS, title)
-    elif roster:
-        _write_papers(chosen, out, seed, roster, reply_to, encoding)
-    else:
+    if format is Format.notebook and not roster:
         raise ValueError("Each student gets a paper of their own. Name the class with --roster.")
+    with speaking(language):
+        if roster:
+            _write_papers(chosen, out, seed, roster, reply_to, encoding)
+        else:
+            _write_file(chosen, format, out, seed, variants or VARIANTS, title)
 
 
 def _write_file(
@@ -68,6 +72,7 @@ def _write_file(
         from kestrel.course.quiz.bank import generators_of
         from kestrel.course.quiz.moodle import moodle_xml
         from kestrel.course.quiz.qti import qti_zip
+        from kestrel.course.quiz.translating import translated
         from kestrel.course.quiz.variants import for_a_quiz
 
     suffix, content_of = (".zip", qti_zip) if format is Format.qti else (".xml", moodle_xml)
@@ -80,7 +85,7 @@ def _write_file(
     for day in days:
         for generator in generators_of(day):
             name = f"day{day:02} {generator.__name__}"
-            groups[name] = for_a_quiz(generator, seed, count)
+            groups[name] = list(map(translated, for_a_quiz(generator, seed, count)))
             if (found := len(groups[name])) < count:
                 notes.print(f"{name} has only {found} variants that are not on the site.")
     content = content_of(title, groups)

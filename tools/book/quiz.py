@@ -14,15 +14,17 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
+from kestrel.course.language.speaking import translate
 from kestrel.course.quiz.bank import QUIZ_DAYS, generators_of
 from kestrel.course.quiz.markup import numeral, parser
 from kestrel.course.quiz.question import Generator, Question, reworded
+from kestrel.course.quiz.translating import translated
 from kestrel.course.quiz.variants import for_practice
 from tools.book.maths import Glyphs, formula
 from tools.book.places import day_of
 
 FOLDER = "_static/quiz"
-BEFORE_THE_CONTENTS = 400  # Sphinx lists a page's headings at priority 500
+BEFORE_THE_CONTENTS = 350  # headings are translated at priority 400, and listed at 500
 TITLE = "Test yourself"
 OPENING = "Try these without looking back. They are for practice, and nothing is recorded."
 NUMBERED = "Question {number}"
@@ -50,9 +52,8 @@ MARKDOWN.add_render_rule("fence", _listing)
 MARKDOWN.add_render_rule("table_open", lambda *_: '<table tabindex="0">')
 
 
-def as_html(text: str) -> str:
-    """Every text of a question on the site passes through here."""
-    return MARKDOWN.render(text)
+def _said(text: str) -> str:
+    return escape(translate(text))
 
 
 def _stated(asked: Question) -> str:
@@ -65,7 +66,7 @@ def _stated(asked: Question) -> str:
 
 def _variant(drawn: Question) -> str:
     """As `web/src/quiz.ts` reads it. An option's value is its place in the list."""
-    asked = reworded(drawn, as_html)
+    asked = reworded(translated(drawn), MARKDOWN.render)
     values = {option: number for number, option in enumerate(asked.options)}
     answer = values.get(asked.answer, asked.answer)
     options = "".join(
@@ -77,12 +78,12 @@ def _variant(drawn: Question) -> str:
         f'<template data-slip="{numeral(values.get(slip, slip))}">{why}</template>'
         for slip, why in asked.slips.items()
     )
-    choices = options and f'<div role="radiogroup" aria-label="{escape(CHOOSE)}">{options}</div>'
+    choices = options and f'<div role="radiogroup" aria-label="{_said(CHOOSE)}">{options}</div>'
     return (
         f'<div class="quiz-asked" data-answer="{numeral(answer)}" data-within="{asked.within}">'
         f"{asked.text}{choices}{slips}</div>"
-        f'<details class="answer"><summary>{escape(WORKED)}</summary>'
-        f"<p><b>{escape(_stated(asked))}</b></p>{asked.worked}</details>"
+        f'<details class="answer"><summary>{_said(WORKED)}</summary>'
+        f"<p><b>{_said(_stated(asked))}</b></p>{asked.worked}</details>"
     )
 
 
@@ -94,7 +95,7 @@ def _question(number: int, generator: Generator, site: Path) -> str:
     more = {"variants": list(map(glyphs.referred_to, others)), "glyphs": glyphs.new_outlines()}
     (path := site / FOLDER / f"{name}.json").parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(more, ensure_ascii=False), "utf-8")
-    title = escape(NUMBERED.format(number=number))
+    title = _said(NUMBERED.format(number=number))
     return (
         f'<div class="quiz" role="group" aria-label="{title}" data-more="../{FOLDER}/{name}.json">'
         f'<p class="quiz-title">{title}</p>{first}{outlines}</div>'
@@ -103,7 +104,7 @@ def _question(number: int, generator: Generator, site: Path) -> str:
 
 def add_quiz(app: Any, page: nodes.document) -> None:
     if (day := day_of(app.env.docname)) and day.number in QUIZ_DAYS:
-        html = f'<p class="quiz-opening">{escape(OPENING)}</p>'
+        html = f'<p class="quiz-opening">{_said(OPENING)}</p>'
         for number, generator in enumerate(generators_of(day.number), 1):
             html += _question(number, generator, Path(app.outdir))
         section = nodes.section("", nodes.title("", TITLE), ids=["test-yourself"])

@@ -29,7 +29,7 @@ PATTERNS = {
         *(f"{COURSE}/{x}/*.py" for x in ("display", "figures", "quiz")),
         *(f"{COURSE}/{x}.py" for x in ("manifest", "language/markdown", "language/notebooks")),
         *(f"tools/book/{x}.py" for x in ("download", "edition", "exercises", "markers")),
-        *(f"tools/book/{x}.py" for x in ("measuring", "sliders", "source")),
+        *(f"tools/book/{x}.py" for x in ("measuring", "quiz", "sliders", "source")),
         *("_toc.yml", "_config.yml"),
     ],
     "page": [f"{COURSE}/page/{x}*.py" for x in ("", "engine/", "measuring/")],

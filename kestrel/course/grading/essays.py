@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kestrel.course.grading.notebook import Cell
+from kestrel.course.language.speaking import in_every_language
 from kestrel.course.quiz.question import Question
 
 PROMPT = "*Double-click here, and write your answer in the place of this line.*"
@@ -23,7 +24,11 @@ class Essay:
 
 
 def heading(place: int) -> str:
-    return f"## Question {place}"
+    return f"Question {place}"
+
+
+def _any_form(text: str) -> str:
+    return f"(?:{'|'.join(map(re.escape, in_every_language(text)))})"
 
 
 def essays_in(cells: Sequence[Cell], paper: Sequence[Question]) -> list[Essay]:
@@ -32,10 +37,10 @@ def essays_in(cells: Sequence[Cell], paper: Sequence[Question]) -> list[Essay]:
     found = []
     for place, asked in enumerate(paper, 1):
         if asked.essay:
-            start, end = (re.escape(heading(each)) for each in (place, place + 1))
+            start, end = (f"## {_any_form(heading(each))}" for each in (place, place + 1))
             below = re.search(rf"^{start}$(.*?)(?:^{end}$|\Z)", whole, re.M | re.S)
             text = below[1].replace(Cell("markdown", asked.text).text, "", 1) if below else ""
-            text = text.replace(PROMPT, "").strip() or NOT_FOUND
+            text = re.sub(_any_form(PROMPT), "", text).strip() or NOT_FOUND
             if len(text) > MOST_CHARACTERS:
                 text = f"{text[:MOST_CHARACTERS]} {CUT}"
             found.append(Essay(asked.name, asked.text, text))

@@ -15,6 +15,7 @@ from typing import Any
 from kestrel.course.checking.exercise import Exercise, Wrong, brief, number
 from kestrel.course.grading.notebook import Cell, day_of_exercise
 from kestrel.course.grading.private import lenient, run_file
+from kestrel.course.language.speaking import language_named
 from kestrel.course.quiz.question import Question
 
 FORMAT = 1
@@ -49,6 +50,7 @@ class Exam:
     path: Path
     seed: int | str
     questions: Callable[[Random], Sequence[Question]]
+    language: str = "en"  # of the papers' own words, and of the questions from the bank
 
     def draw(self, whose: str) -> list[Question]:
         try:
@@ -137,4 +139,5 @@ def read_exam(path: Path) -> Exam:
     defined = run_file(path)
     if not isinstance(defined.get("SEED"), int | str) or not callable(defined.get("questions")):
         raise ValueError(f"{path} must define SEED, a number or a string, and questions(dice).")
-    return Exam(path.resolve(), defined["SEED"], defined["questions"])
+    language = language_named(str(defined.get("LANGUAGE", "en")))
+    return Exam(path.resolve(), defined["SEED"], defined["questions"], language)

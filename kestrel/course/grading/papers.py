@@ -7,7 +7,9 @@ from kestrel.course.grading.exam import Exam, digest, letter_of, lettered
 from kestrel.course.grading.notebook import Cell, notebook_of
 from kestrel.course.grading.outputs import file_names, make_folder, write_file, write_table
 from kestrel.course.grading.roster import Person
+from kestrel.course.language.speaking import speaking, translate
 from kestrel.course.quiz.question import Question
+from kestrel.course.quiz.translating import translated
 
 KEY = "student", "paper", "question", "text", "answer", "id", "worked"
 
@@ -37,7 +39,8 @@ def notebooks_for(exam: Exam, people: list[Person]) -> list[bytes]:
         for name, exercise in exam.exercises(whose(person)).items():
             if (verdict := exercise.judge(exercise.solution)).state != "passed":
                 raise ValueError(f"Your own answer to {name} does not pass: {verdict.message}")
-    return [notebook_of(_cells(exam, person)) for person in people]
+    with speaking(exam.language, "feedback"):
+        return [notebook_of(_cells(exam, person)) for person in people]
 
 
 def write_papers(exam: Exam, people: list[Person], notebooks: list[bytes], out: Path) -> None:
@@ -50,7 +53,9 @@ def write_papers(exam: Exam, people: list[Person], notebooks: list[bytes], out: 
 
 
 def _key(exam: Exam, person: Person) -> list[tuple[str, str, object, str]]:
-    return [(x.name, _wording(x), _shown(x), x.worked) for x in exam.draw(whose(person))]
+    with speaking(exam.language):
+        drawn = list(map(translated, exam.draw(whose(person))))
+    return [(x.name, _wording(x), _shown(x), x.worked) for x in drawn]
 
 
 def _shown(asked: Question) -> object:
@@ -73,15 +78,17 @@ def _wording(asked: Question) -> str:
 
 def _answer_cell(asked: Question) -> Cell:
     if asked.essay:
-        return Cell("markdown", asked.starter.strip() or PROMPT)
-    blank = '""  # Put one letter between the quotes.' if asked.options else "..."
+        return Cell("markdown", asked.starter.strip() or translate(PROMPT))
+    how = translate("Put one letter between the quotes.")
+    blank = f'""  # {how}' if asked.options else "..."
     return Cell("code", asked.starter.strip() or f"{asked.name} = {blank}")
 
 
 def _cells(exam: Exam, person: Person) -> list[Cell]:
     opening = f"{exam.stamp(whose(person)).line()}\n# For {' '.join(person.label.split())}."
     rule = "Give each answer the name that its cell gives it. Before you hand in, run every cell."
-    cells = [Cell("code", opening), Cell("markdown", rule)]
+    cells = [Cell("code", opening), Cell("markdown", translate(rule))]
     for place, each in enumerate(exam.draw(whose(person)), 1):
-        cells += Cell("markdown", f"{heading(place)}\n\n{_wording(each)}"), _answer_cell(each)
+        text = f"## {translate(heading(place))}\n\n{_wording(translated(each))}"
+        cells += Cell("markdown", text), _answer_cell(each)
     return cells

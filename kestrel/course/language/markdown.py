@@ -86,6 +86,13 @@ def translate_markdown(source: str, skip: str = "") -> str:
     return source if is_english() else reword_markdown(source, _or_marked, translate_html, skip)
 
 
+def translate_text(source: str) -> str:
+    """Markdown that may hold no HTML."""
+    return reword_markdown(
+        source, lambda text: translate_passage(text) or f"{text} {translate(NOT_YET)}", translate
+    )
+
+
 def translate_passage(text: str) -> str | None:
     """All of it or none: a paragraph that has changed is not shown half in each language."""
     if text in (book := phrasebook()).messages:

@@ -57,6 +57,12 @@ def translate(text: str) -> str:
     return text if is_english() else phrasebook().translate(text)
 
 
+def in_every_language(text: str) -> list[str]:
+    """To find our own words in what a student hands back."""
+    others = (_phrasebook(each, "feedback") for each in LANGUAGES if each != "en")
+    return [text, *(each.translate(text) for each in others)]
+
+
 def phrasebook() -> Phrasebook:
     return _phrasebook(VOICE.language, VOICE.catalogue)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from kestrel.course.language.speaking import VOICE
 from kestrel.course.quiz import days
 from kestrel.course.quiz.bank import generators_of
 
@@ -12,7 +13,8 @@ def exam_source(chosen: Sequence[int], seed: str) -> str:
     calls = [f"day{day:02}.{each.__name__}(dice)" for day in chosen for each in generators_of(day)]
     lines = [
         f"from {days.__name__} import {modules}\n",
-        f"SEED = {seed!r}  # Keep it secret.\n\n",
+        f"SEED = {seed!r}  # Keep it secret.",
+        f"LANGUAGE = {VOICE.language!r}  # Of the papers.\n\n",
         "def questions(dice):",
         "    return [",
         *(f"        {call}," for call in calls),

@@ -24,7 +24,7 @@ def parser(formula: Formula) -> MarkdownIt:
 
 
 def exported(text: str, formula: Formula) -> str:
-    """Every text of a Canvas or Moodle quiz passes through here. Neither styles a plain table."""
+    """For Canvas or Moodle. Neither styles a plain table."""
     html = parser(formula).render(text).strip()
     return html.replace("<table>", '<table border="1" cellpadding="4">')
 

@@ -10,6 +10,7 @@ from text2qti.markdown import Markdown
 from text2qti.qti import QTI
 from text2qti.quiz import Quiz
 
+from kestrel.course.language.speaking import translate
 from kestrel.course.quiz.markup import exported, numeral
 from kestrel.course.quiz.question import Question, reworded
 
@@ -47,7 +48,7 @@ def _question(name: str, asked: Question) -> Iterator[str]:
 
 
 def _slip(value: float, why: str) -> str:
-    lead = exported(f"If you answered {numeral(round(value, 4))}:", _equation)
+    lead = exported(translate(f"If you answered {numeral(round(value, 4))}:"), _equation)
     return f"{lead}<blockquote>{why}</blockquote>"
 
 
