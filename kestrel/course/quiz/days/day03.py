@@ -1,0 +1,160 @@
+"""Questions on a cache in software (day 3)."""
+
+from collections.abc import Iterable, Sequence
+from math import gcd
+from random import Random
+
+from kestrel.course.quiz.mutants import Mutation, Part, which_change
+from kestrel.course.quiz.question import Question, choice_of, sum_of
+from kestrel.lessons.locality.geometry import Level
+from kestrel.lessons.locality.lines import LINE
+from kestrel.lessons.locality.simulator import SimulatedCache
+
+
+def _missed(lines: Sequence[int], sets: int, ways: int) -> list[bool]:
+    cache = SimulatedCache(Level("L1", sets * ways * LINE, ways))
+    return cache.access([LINE * line for line in lines]).tolist()
+
+
+def _missed_by_arrival(lines: Sequence[int], sets: int, ways: int) -> list[bool]:
+    """A cache in which a hit does not make its line recent."""
+    held: list[list[int]] = [[] for _ in range(sets)]
+    missed = []
+    for line in lines:
+        missed.append(line not in held[line % sets][-ways:])
+        if missed[-1]:
+            held[line % sets].append(line)
+    return missed
+
+
+def _listed(items: Iterable[object]) -> str:
+    return ", ".join(map(str, items))
+
+
+def _letters(missed: Sequence[bool]) -> str:
+    return f"`{' '.join('M' if miss else 'H' for miss in missed)}`"
+
+
+def hits_and_misses(dice: Random) -> Question:
+    while True:
+        busy = dice.randrange(2)
+        pool = [*dice.sample(range(busy, 8, 2), 3), *dice.sample(range(1 - busy, 8, 2), 2)]
+        lines = dice.choices(pool, weights=[3, 3, 2, 1, 1], k=9)
+        right, by_arrival = _missed(lines, 2, 2), _missed_by_arrival(lines, 2, 2)
+        if right == by_arrival:
+            continue
+        anywhere, direct = _missed(lines, 1, 4), _missed(lines, 4, 1)
+        if len({tuple(each) for each in (right, by_arrival, anywhere, direct)}) == 4:
+            break
+    addresses = [LINE * line + dice.randrange(0, LINE, 8) for line in lines]
+    return choice_of(
+        dice,
+        "hits_and_misses",
+        "An empty LRU cache has 2 sets of 2 ways, and lines of 64 bytes. A program reads one byte "
+        f"at each of the addresses {_listed(addresses)}, in that order. Which reads hit (`H`), and "
+        "which miss (`M`)?",
+        _letters(right),
+        {
+            _letters(by_arrival): "That evicts the line that arrived first. Under LRU, a hit makes "
+            "its line the most recent again.",
+            _letters(anywhere): "That lets a line take any of the four places. It may use only the "
+            "two ways of its own set.",
+            _letters(direct): "That is four sets of one way. Here the set is the line modulo 2.",
+        },
+        f"Dividing by 64 gives the lines {_listed(lines)}. Set 0 sees the even ones "
+        f"({_listed(n for n in lines if n % 2 == 0)}), and set 1 sees the odd ones "
+        f"({_listed(n for n in lines if n % 2)}). A read hits if its line is one of the last two "
+        f"different lines that its set has seen. That gives {_letters(right)}.",
+    )
+
+
+def tallest_column_kept(dice: Random) -> Question:
+    sets, ways = dice.choice([16, 32, 64]), dice.choice([2, 4, 8])
+    step = dice.choice([2, 4, 6, 8, 10, 12, 20, 24, 40])  # lines from one row to the next
+    used = sets // gcd(sets, step)
+    return sum_of(
+        "tallest_column_kept",
+        f"An LRU cache has {sets} sets of {ways} ways, and lines of 64 bytes. A row-major float32 "
+        f"matrix has {16 * step} columns, and starts at address 0. A loop reads down column 0, and "
+        "then down column 1. At most how many rows can the matrix have, if every read of column 1 "
+        "is to hit?",
+        used * ways,
+        {
+            sets * ways: "That is the whole cache. Does the column reach every set?",
+            used: "That is the number of sets that the column reaches. Each has several ways.",
+            ways: "That would be so if every row fell in one set. List the first few rows' sets.",
+        },
+        f"Column 1 is in the same lines as column 0, so they must all stay. A row is {64 * step} "
+        f"bytes, or {step} lines, so row `i` is in set `{step} * i % {sets}`. Those are the "
+        f"multiples of {gcd(sets, step)}: only {used} of the sets. They hold {used} × {ways} = "
+        f"{used * ways} lines.",
+    )
+
+
+def kinds_of_miss(dice: Random) -> Question:
+    def option(compulsory: int, capacity: int, conflict: int) -> str:
+        return f"{compulsory} compulsory, {capacity} capacity and {conflict} conflict"
+
+    while True:
+        lines = dice.choices(dice.sample(range(12), 6), k=11)
+        real, twin = _missed(lines, 4, 1), _missed(lines, 1, 4)
+        again = [n for n, line in enumerate(lines) if real[n] and line in lines[:n]]
+        capacity = [n + 1 for n in again if twin[n]]
+        conflict = [n + 1 for n in again if not twin[n]]
+        if capacity and conflict and len(capacity) != len(conflict):
+            break
+    new, full, crowded = len(set(lines)), len(capacity), len(conflict)
+    return choice_of(
+        dice,
+        "kinds_of_miss",
+        "An empty direct-mapped cache has 4 sets. A program reads the lines with the numbers "
+        f"{_listed(lines)}, in that order. Sort its misses into kinds, by comparing it with a "
+        "fully associative LRU cache of 4 lines. How many are there of each kind?",
+        option(new, full, crowded),
+        {
+            option(new, crowded, full): "The last two are swapped. A miss is a conflict miss if "
+            "the fully associative cache would have hit.",
+            option(new, 0, full + crowded): "Some of those lines would be gone from the fully "
+            "associative cache too. Their misses are capacity misses.",
+            option(new, full + crowded, 0): "Some of those lines would still be in the fully "
+            "associative cache. Their misses are conflict misses.",
+        },
+        f"There are {new} different lines, and the first read of each is a compulsory miss. The "
+        f"direct-mapped cache gives {_letters(real)}, where `M` is a miss and `H` is a hit. The "
+        f"fully associative one gives {_letters(twin)}. Count the reads from 1, and leave out the "
+        f"compulsory misses. Both miss (capacity) at: {_listed(capacity)}. Only the direct-mapped "
+        f"cache misses (conflict) at: {_listed(conflict)}.",
+    )
+
+
+_FIELDS = Part(
+    "A cache has `size` bytes, in sets of `ways` lines of 64 bytes. This should return an "
+    "address's tag, index and offset.",
+    """
+    def fields(address, size, ways):
+        sets = size // (64 * ways)
+        line = address >> 6
+        index = line % sets
+        tag = line // sets
+        return tag, index, address & 63
+    """,
+    [
+        Mutation("(64 * ways)", "64", "That is the number of lines. A set holds several."),
+        Mutation(">> 6", ">> 8", "A line of 64 bytes has an offset of 6 bits."),
+        Mutation("line % sets", "address % sets", "The offset must be dropped before the index."),
+        Mutation("line % sets", "line % ways", "The index chooses a set. No bits choose the way."),
+        Mutation("line // sets", "line // (sets * ways)", "The ways take no bits from the tag."),
+        Mutation("& 63", "& 64", "The mask for the lowest 6 bits is 63. 64 is one higher bit."),
+    ],
+    lambda dice: (
+        f"fields({dice.randrange(2100, 9000, 10)}, {dice.choice([1024, 2048, 4096])}, "
+        f"{dice.choice([2, 4])})"
+    ),
+)
+
+
+def mend_the_fields(dice: Random) -> Question:
+    return which_change(dice, "mend_the_fields", _FIELDS)
+
+
+QUESTIONS = [hits_and_misses, tallest_column_kept, kinds_of_miss, mend_the_fields]
