@@ -12,15 +12,17 @@ def bandwidth_of_chasers(dice: Random) -> Question:
     room, pointers = dice.choice([10, 12, 16]), dice.choice([4, 5, 8, 20, 24, 32])
     flying = min(room, pointers)
     one_core = flying * LINE / latency
-    connection = 10 * (int(cores * one_core) // 10 + dice.randint(1, 4))
+    connection = 10 * max(1, int(cores * one_core) // 10 + dice.choice([-1, 1, 2, 3]))
+    answer = round(min(cores * one_core, connection), 3)
     return sum_of(
         "bandwidth_of_chasers",
         f"Each of {cores} cores chases {pointers} pointers at once, through shuffled chains. Every "
         f"read misses all the caches, takes {latency} ns, and fetches a line of 64 bytes. A core "
         f"can track at most {room} outstanding misses. The cores share a connection to memory "
         f"that can carry {connection} GB/s. How many GB/s do they fetch in all?",
-        round(cores * one_core, 3),
+        answer,
         {
+            round(cores * one_core, 3): "That is more than the shared connection can carry.",
             round(cores * max(room, pointers) * LINE / latency, 3): "A core has one read in flight "
             "for each pointer, up to the number that it can track. Take the smaller of the two.",
             round(cores * LINE / latency, 3): "That is one read in flight on each core. Reads from "
@@ -30,7 +32,8 @@ def bandwidth_of_chasers(dice: Random) -> Question:
         },
         f"A core keeps min({pointers}, {room}) = {flying} reads in flight. It fetches {flying} × "
         f"64 bytes every {latency} ns, and a byte a nanosecond is 1 GB/s, so that is {one_core:g} "
-        f"GB/s. The {cores} cores fetch {cores * one_core:g} GB/s, which the connection can carry.",
+        f"GB/s. The {cores} cores could fetch {cores * one_core:g} GB/s. The smaller of that and "
+        f"the connection's {connection} is {answer:g} GB/s.",
     )
 
 
@@ -96,8 +99,8 @@ def after_the_upgrade(dice: Random) -> Question:
         "What does each conversation get now?",
         option(each),
         dict(dice.sample(list(slips.items()), 4)),
-        f"A pass takes the weights' bytes divided by the bandwidth. There are {16 // bits} times "
-        f"fewer bytes, and they arrive {memory:g} times as fast, so there are {rate} × "
+        f"A pass takes the weights' bytes divided by the bandwidth. There are 1/{16 // bits} as "
+        f"many bytes, and they arrive {memory:g} times as fast, so there are {rate} × "
         f"{16 // bits} × {memory:g} = {each:g} passes a second. Each pass gives every conversation "
         "one token. The arithmetic speed plays no part.",
     )
@@ -115,14 +118,17 @@ _BANDWIDTH = Part(
     "median time into GB/s.",
     """
     def gb_per_s(ms, millions, itemsize):
-        runs = sorted(ms[1:])
+        counted = ms[1:]
+        runs = sorted(counted)
         typical = runs[len(runs) // 2]
         size = millions * 10**6 * itemsize
         return round(size / typical / 10**6, 1)
     """,
     [
-        Mutation("(ms[1:])", "(ms)[1:]", "Sorting first drops the quickest run, not the warm-up."),
-        Mutation("sorted(ms[1:])", "list(ms[1:])", "A median needs the times in order of size."),
+        Mutation(
+            "ms[1:]", "sorted(ms)[1:]", "That drops the quickest run. The warm-up is the first."
+        ),
+        Mutation("sorted(counted)", "list(counted)", "A median needs the times in order of size."),
         Mutation(
             "runs[len(runs) // 2]",
             "sum(runs) / len(runs)",

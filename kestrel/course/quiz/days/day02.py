@@ -75,7 +75,7 @@ def largest_working_set(dice: Random) -> Question:
     options = [f"`a[0:{count * step}:{step}]`" for count, step in loops]
     slips = {
         option: f"That slice has {count} elements, {8 * step} bytes apart, in only {touched} "
-        "lines. Count lines: neither the elements nor the distance covered."
+        "lines. Neither the elements nor the distance covered tells you the working set."
         for option, (count, step), touched in zip(options, loops, lines, strict=True)
     }
     counts = ", ".join(f"{option} {n}" for option, n in zip(options, lines, strict=True))

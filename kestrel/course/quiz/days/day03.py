@@ -1,9 +1,10 @@
 """Questions on a cache in software (day 3)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from math import gcd
 from random import Random
 
+from kestrel.course.quiz.listing import listed
 from kestrel.course.quiz.mutants import Mutation, Part, which_change
 from kestrel.course.quiz.question import Question, choice_of, sum_of
 from kestrel.lessons.locality.geometry import Level
@@ -27,10 +28,6 @@ def _missed_by_arrival(lines: Sequence[int], sets: int, ways: int) -> list[bool]
     return missed
 
 
-def _listed(items: Iterable[object]) -> str:
-    return ", ".join(map(str, items))
-
-
 def _letters(missed: Sequence[bool]) -> str:
     return f"`{' '.join('M' if miss else 'H' for miss in missed)}`"
 
@@ -39,9 +36,9 @@ def hits_and_misses(dice: Random) -> Question:
     while True:
         busy = dice.randrange(2)
         pool = [*dice.sample(range(busy, 8, 2), 3), *dice.sample(range(1 - busy, 8, 2), 2)]
-        lines = dice.choices(pool, weights=[3, 3, 2, 1, 1], k=9)
+        lines = dice.choices(pool, weights=[2, 2, 2, 1, 1], k=9)
         right, by_arrival = _missed(lines, 2, 2), _missed_by_arrival(lines, 2, 2)
-        if right == by_arrival:
+        if right == by_arrival or sum(line % 2 != busy for line in lines) < 2:
             continue
         anywhere, direct = _missed(lines, 1, 4), _missed(lines, 4, 1)
         if len({tuple(each) for each in (right, by_arrival, anywhere, direct)}) == 4:
@@ -51,7 +48,7 @@ def hits_and_misses(dice: Random) -> Question:
         dice,
         "hits_and_misses",
         "An empty LRU cache has 2 sets of 2 ways, and lines of 64 bytes. A program reads one byte "
-        f"at each of the addresses {_listed(addresses)}, in that order. Which reads hit (`H`), and "
+        f"at each of the addresses {listed(addresses)}, in that order. Which reads hit (`H`), and "
         "which miss (`M`)?",
         _letters(right),
         {
@@ -61,16 +58,16 @@ def hits_and_misses(dice: Random) -> Question:
             "two ways of its own set.",
             _letters(direct): "That is four sets of one way. Here the set is the line modulo 2.",
         },
-        f"Dividing by 64 gives the lines {_listed(lines)}. Set 0 sees the even ones "
-        f"({_listed(n for n in lines if n % 2 == 0)}), and set 1 sees the odd ones "
-        f"({_listed(n for n in lines if n % 2)}). A read hits if its line is one of the last two "
+        f"Dividing by 64 gives the lines {listed(lines)}. Set 0 sees the even ones "
+        f"({listed(n for n in lines if n % 2 == 0)}), and set 1 sees the odd ones "
+        f"({listed(n for n in lines if n % 2)}). A read hits if its line is one of the last two "
         f"different lines that its set has seen. That gives {_letters(right)}.",
     )
 
 
 def tallest_column_kept(dice: Random) -> Question:
-    sets, ways = dice.choice([16, 32, 64]), dice.choice([2, 4, 8])
-    step = dice.choice([2, 4, 6, 8, 10, 12, 20, 24, 40])  # lines from one row to the next
+    sets, ways = dice.choice([32, 64, 128]), dice.choice([2, 4, 8])
+    step = dice.choice([2, 4, 6, 8, 12, 16, 24, 40, 48])  # lines from one row to the next
     used = sets // gcd(sets, step)
     return sum_of(
         "tallest_column_kept",
@@ -108,7 +105,7 @@ def kinds_of_miss(dice: Random) -> Question:
         dice,
         "kinds_of_miss",
         "An empty direct-mapped cache has 4 sets. A program reads the lines with the numbers "
-        f"{_listed(lines)}, in that order. Sort its misses into kinds, by comparing it with a "
+        f"{listed(lines)}, in that order. Sort its misses into kinds, by comparing it with a "
         "fully associative LRU cache of 4 lines. How many are there of each kind?",
         option(new, full, crowded),
         {
@@ -122,8 +119,8 @@ def kinds_of_miss(dice: Random) -> Question:
         f"There are {new} different lines, and the first read of each is a compulsory miss. The "
         f"direct-mapped cache gives {_letters(real)}, where `M` is a miss and `H` is a hit. The "
         f"fully associative one gives {_letters(twin)}. Count the reads from 1, and leave out the "
-        f"compulsory misses. Both miss (capacity) at: {_listed(capacity)}. Only the direct-mapped "
-        f"cache misses (conflict) at: {_listed(conflict)}.",
+        f"compulsory misses. Both miss (capacity) at: {listed(capacity)}. Only the direct-mapped "
+        f"cache misses (conflict) at: {listed(conflict)}.",
     )
 
 
