@@ -2,6 +2,7 @@
 
 from random import Random
 
+from kestrel.course.quiz.distractors import three_around
 from kestrel.course.quiz.mutants import Mutation, Part, which_change
 from kestrel.course.quiz.question import Question, choice_of, sum_of
 from kestrel.lessons.locality.lines import LINE
@@ -98,7 +99,7 @@ def after_the_upgrade(dice: Random) -> Question:
         "over them. On both machines it runs at the limit set by reading the weights from memory. "
         "What does each conversation get now?",
         option(each),
-        dict(dice.sample(list(slips.items()), 4)),
+        three_around(dice, option(each), slips, lambda text: float(text.split()[0])),
         f"A pass takes the weights' bytes divided by the bandwidth. There are 1/{16 // bits} as "
         f"many bytes, and they arrive {memory:g} times as fast, so there are {rate} × "
         f"{16 // bits} × {memory:g} = {each:g} passes a second. Each pass gives every conversation "
@@ -125,9 +126,7 @@ _BANDWIDTH = Part(
         return round(size / typical / 10**6, 1)
     """,
     [
-        Mutation(
-            "ms[1:]", "sorted(ms)[1:]", "That drops the quickest run. The warm-up is the first."
-        ),
+        Mutation("ms[1:]", "ms", "That counts the first run, which is the warm-up."),
         Mutation("sorted(counted)", "list(counted)", "A median needs the times in order of size."),
         Mutation(
             "runs[len(runs) // 2]",

@@ -4,6 +4,8 @@ from random import Random
 
 import numpy as np
 
+from kestrel.course.quiz.distractors import three_around
+from kestrel.course.quiz.listing import listed
 from kestrel.course.quiz.mutants import Mutation, Part, which_input
 from kestrel.course.quiz.question import Question, choice_of, sum_of
 from kestrel.lessons.locality.lines import LINE, addresses_of, count_lines
@@ -63,32 +65,32 @@ def lines_of_a_patch(dice: Random) -> Question:
 
 
 def largest_working_set(dice: Random) -> Question:
-    while True:
-        loops = [(2 ** dice.randint(5, 10), step) for step in dice.sample([1, 2, 4, 8, 32, 64], 4)]
-        lines = [count_lines(8 * step * np.arange(count), 8) for count, step in loops]
-        best = lines.index(max(lines))
-        others = loops[:best] + loops[best + 1 :]
-        more_reads = any(count >= loops[best][0] for count, _ in others)
-        wider = any(count * step >= loops[best][0] * loops[best][1] for count, step in others)
-        if lines.count(max(lines)) == 1 and more_reads and wider:
-            break
-    options = [f"`a[0:{count * step}:{step}]`" for count, step in loops]
+    most = dice.choice([64, 128, 192, 256, 320, 512])
+    step = dice.choice([4, 8, 16, 32])
+    slices = [(most * max(8, step), step)]
+    for step in (1, 2, 8, 64, 128):
+        slices += [(fewer * max(8, step), step) for fewer in (most // 2, most * 3 // 4)]
+    options = {f"`a[0:{stop}:{step}]`": np.arange(0, stop, step) for stop, step in slices}
+    lines = {option: count_lines(8 * indices, 8) for option, indices in options.items()}
+    answer = max(lines, key=lines.__getitem__)
     slips = {
-        option: f"That slice has {count} elements, {8 * step} bytes apart, in only {touched} "
-        "lines. Neither the elements nor the distance covered tells you the working set."
-        for option, (count, step), touched in zip(options, loops, lines, strict=True)
+        option: f"That slice has {len(indices)} elements, {8 * indices[1]} bytes apart, in only "
+        f"{lines[option]} lines. Neither the elements nor the distance covered tells you the "
+        "working set."
+        for option, indices in options.items()
     }
-    counts = ", ".join(f"{option} {n}" for option, n in zip(options, lines, strict=True))
+    slips = three_around(dice, answer, slips, lambda option: options[option][-1])
     return choice_of(
         dice,
         "largest_working_set",
         "`a` is a long int64 array that starts at address 0. Lines have 64 bytes. A loop adds up "
         "one slice of `a` again and again. Which slice has the largest working set, counted in "
         "lines?",
-        options[best],
+        answer,
         slips,
         "A line holds 8 elements. With a step of up to 8, every line in the range is touched. With "
-        f"a longer step, each element has a line of its own. The counts of lines are: {counts}.",
+        f"a longer step, each element has a line of its own. So {answer} touches {most} lines. "
+        f"The others touch {listed(lines[option] for option in slips)}.",
     )
 
 

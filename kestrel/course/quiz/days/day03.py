@@ -36,12 +36,14 @@ def hits_and_misses(dice: Random) -> Question:
     while True:
         busy = dice.randrange(2)
         pool = [*dice.sample(range(busy, 8, 2), 3), *dice.sample(range(1 - busy, 8, 2), 2)]
-        lines = dice.choices(pool, weights=[2, 2, 2, 1, 1], k=9)
-        right, by_arrival = _missed(lines, 2, 2), _missed_by_arrival(lines, 2, 2)
-        if right == by_arrival or sum(line % 2 != busy for line in lines) < 2:
+        lines = dice.choices(pool, weights=[3, 2, 2, 1, 1], k=10)
+        if len(set(lines)) < 5:
             continue
-        anywhere, direct = _missed(lines, 1, 4), _missed(lines, 4, 1)
-        if len({tuple(each) for each in (right, by_arrival, anywhere, direct)}) == 4:
+        right, by_arrival = _missed(lines, 2, 2), _missed_by_arrival(lines, 2, 2)
+        if right == by_arrival:
+            continue
+        anywhere, both = _missed(lines, 1, 4), _missed_by_arrival(lines, 1, 4)
+        if len({tuple(each) for each in (right, by_arrival, anywhere, both)}) == 4:
             break
     addresses = [LINE * line + dice.randrange(0, LINE, 8) for line in lines]
     return choice_of(
@@ -56,7 +58,8 @@ def hits_and_misses(dice: Random) -> Question:
             "its line the most recent again.",
             _letters(anywhere): "That lets a line take any of the four places. It may use only the "
             "two ways of its own set.",
-            _letters(direct): "That is four sets of one way. Here the set is the line modulo 2.",
+            _letters(both): "That keeps the last four lines to arrive. Each set keeps its own two "
+            "lines, and a hit makes its line the most recent again.",
         },
         f"Dividing by 64 gives the lines {listed(lines)}. Set 0 sees the even ones "
         f"({listed(n for n in lines if n % 2 == 0)}), and set 1 sees the odd ones "
@@ -88,39 +91,57 @@ def tallest_column_kept(dice: Random) -> Question:
     )
 
 
-def kinds_of_miss(dice: Random) -> Question:
-    def option(compulsory: int, capacity: int, conflict: int) -> str:
-        return f"{compulsory} compulsory, {capacity} capacity and {conflict} conflict"
+def _lines_that_end_with(dice: Random, kinds: Sequence[str]) -> list[int]:
+    """Five different lines, then reads of them again which are of these kinds."""
+
+    def kind_of_last(lines: list[int]) -> str:
+        if not _missed(lines, 4, 1)[-1]:
+            return "hit"
+        return "capacity" if _missed(lines, 1, 4)[-1] else "conflict"
 
     while True:
-        lines = dice.choices(dice.sample(range(12), 6), k=11)
-        real, twin = _missed(lines, 4, 1), _missed(lines, 1, 4)
-        again = [n for n, line in enumerate(lines) if real[n] and line in lines[:n]]
-        capacity = [n + 1 for n in again if twin[n]]
-        conflict = [n + 1 for n in again if not twin[n]]
-        if capacity and conflict and len(capacity) != len(conflict):
-            break
-    new, full, crowded = len(set(lines)), len(capacity), len(conflict)
+        lines = dice.sample(range(12), 5)
+        for kind in dice.sample(kinds, len(kinds)):
+            fitting = (n for n in dice.sample(lines[:5], 5) if kind_of_last([*lines, n]) == kind)
+            if (line := next(fitting, None)) is None:
+                break
+            lines.append(line)
+        else:
+            return lines
+
+
+def kinds_of_miss(dice: Random) -> Question:
+    repeats = dice.randint(3, 4)  # misses on lines that have been read before
+    capacity, *wrong = dice.sample(range(repeats + 1), 4)
+    kinds = capacity * ["capacity"] + (repeats - capacity) * ["conflict"] + 2 * ["hit"]
+    lines = _lines_that_end_with(dice, kinds)
+    real, twin = _missed(lines, 4, 1), _missed(lines, 1, 4)
+    again = [n for n, line in enumerate(lines) if real[n] and line in lines[:n]]
+
+    def option(full: int) -> str:
+        return f"{len(set(lines))} compulsory, {full} capacity and {repeats - full} conflict"
+
+    too_many = (
+        "That has too many capacity misses. If the fully associative cache would have hit, there "
+        "was room for the line, and the miss is a conflict miss."
+    )
+    too_few = (
+        "That has too many conflict misses. If the fully associative cache would have lost the "
+        "line too, the miss is a capacity miss."
+    )
     return choice_of(
         dice,
         "kinds_of_miss",
         "An empty direct-mapped cache has 4 sets. A program reads the lines with the numbers "
         f"{listed(lines)}, in that order. Sort its misses into kinds, by comparing it with a "
         "fully associative LRU cache of 4 lines. How many are there of each kind?",
-        option(new, full, crowded),
-        {
-            option(new, crowded, full): "The last two are swapped. A miss is a conflict miss if "
-            "the fully associative cache would have hit.",
-            option(new, 0, full + crowded): "Some of those lines would be gone from the fully "
-            "associative cache too. Their misses are capacity misses.",
-            option(new, full + crowded, 0): "Some of those lines would still be in the fully "
-            "associative cache. Their misses are conflict misses.",
-        },
-        f"There are {new} different lines, and the first read of each is a compulsory miss. The "
-        f"direct-mapped cache gives {_letters(real)}, where `M` is a miss and `H` is a hit. The "
-        f"fully associative one gives {_letters(twin)}. Count the reads from 1, and leave out the "
-        f"compulsory misses. Both miss (capacity) at: {listed(capacity)}. Only the direct-mapped "
-        f"cache misses (conflict) at: {listed(conflict)}.",
+        option(capacity),
+        {option(full): too_many if full > capacity else too_few for full in wrong},
+        f"There are {len(set(lines))} different lines, and the first read of each is a compulsory "
+        f"miss. The direct-mapped cache gives {_letters(real)}, where `M` is a miss and `H` is a "
+        f"hit. Counting from 1, its other misses are reads {listed(n + 1 for n in again)}. On "
+        f"those reads, the fully associative cache gives {_letters([twin[n] for n in again])}. "
+        "Each `M` there marks a capacity miss, and each `H` marks a conflict miss.",
     )
 
 

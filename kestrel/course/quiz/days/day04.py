@@ -76,7 +76,7 @@ def best_split_of_fields(dice: Random) -> Question:
             spare = [field for field in fields if field not in needed]
             together = {*needed, *dice.sample(spare, dice.randint(0, 3))}
             first, second = sorted("".join(sorted(x)) for x in (together, set(fields) - together))
-            option = f"`({listed(first)})` and `({listed(second)})`"
+            option = f"`({listed(first)})`, `({listed(second)})`"
             costs[option] = fetched(often, (first, second)), fetched(once, (first, second))
         totals = {option: runs * hot + cold for option, (hot, cold) in costs.items()}
         if often != once and len(set(totals.values())) == 4:

@@ -4,6 +4,7 @@ from random import Random
 
 import numpy as np
 
+from kestrel.course.quiz.distractors import three_around
 from kestrel.course.quiz.listing import listed, table_rows
 from kestrel.course.quiz.mutants import Mutation, Part, which_change
 from kestrel.course.quiz.question import Question, choice_of, sum_of
@@ -57,8 +58,9 @@ def rows_that_share(dice: Random) -> Question:
             sharing(start, pitch, 0): "That compares only the rows' first bytes. A row can "
             "end in a later line than it starts in.",
             sharing(start, size, size - 1): "That leaves out the padding between the rows.",
+            sharing(start, pitch, pitch - 1): "That counts the padding, which no thread writes.",
         }
-        if len({answer, *slips} - {""}) == 4:
+        if len({answer, *slips}) >= 4 and "" not in (answer, *slips):
             break
     firsts = range(start, start + 6 * pitch, pitch)
     return choice_of(
@@ -68,7 +70,7 @@ def rows_that_share(dice: Random) -> Question:
         f"at address {start}, and each row starts {pitch} bytes after the one before. Lines have "
         "64 bytes. Which pairs of neighbouring threads suffer from false sharing?",
         answer,
-        slips,
+        three_around(dice, answer, slips, len),
         f"A row has {size} bytes. Divide the addresses of its first and last bytes by 64. Rows 0 "
         f"to 5 start in lines {listed(at // LINE for at in firsts)}, and end in lines "
         f"{listed((at + size - 1) // LINE for at in firsts)}. Two neighbours share a line if one "
@@ -98,11 +100,13 @@ def tlb_misses_in_laps(dice: Random) -> Question:
         "misses are there in all?",
         answer,
         {
+            rows * row_bytes // 4096: "That is the pages of the whole matrix. Which of them does "
+            "column 0 touch, and do they fit?",
             rows: "That is one miss for each row. Count the pages, and see whether they fit.",
             rows * laps: "That is every read. A read hits if its page is still in the TLB.",
             pages: "That is the first walk alone. Are its pages still there for the next?",
             pages * laps: "The pages fit in the TLB, so the later walks hit.",
-            pages + (laps - 1) * abs(pages - entries): "Under LRU, a repeated walk keeps either "
+            pages + (laps - 1) * max(0, pages - entries): "Under LRU, a repeated walk keeps either "
             "all of its pages or none.",
         },
         f"The reads are {row_bytes} bytes apart, so the {rows} of them lie on {pages} pages."

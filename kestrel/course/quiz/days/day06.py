@@ -116,11 +116,7 @@ _SLIDE = Part(
         Mutation("- size + 1)", "- size)", "That stops before the last window."),
         Mutation("[j + size - 1]", "[j + size - 2]", "That adds a value that is already inside."),
         Mutation("-= values[j]", "-= values[j + 1]", "The window's first value is what leaves."),
-        Mutation(
-            "append(total)",
-            "append(total - values[j])",
-            "That leaves the window's first value out of its sum.",
-        ),
+        Mutation("sums = []", "sums = [total]", "The total is not yet that of a whole window."),
     ],
     lambda dice: f"slide({dice.sample(range(1, 10), 6)}, {dice.randint(3, 4)})",
 )

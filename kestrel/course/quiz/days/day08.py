@@ -70,7 +70,7 @@ def the_tile_that_must_stay(dice: Random) -> Question:
     size = dict(zip("ijk", dice.sample([16, 32, 48, 64, 96, 128], 3), strict=True))
     order = dice.sample("ijk", 3)
     indices = {"a": "ik", "b": "kj", "c": "ij"}
-    kib = {name: 4 * size[down] * size[along] >> 10 for name, (down, along) in indices.items()}
+    kib = {name: 4 * size[x[0]] * size[x[1]] >> 10 for name, x in indices.items()}
     [kept] = [name for name in indices if order[0] not in indices[name]]
     options = {name: f"The tile of `{name}`: {kib[name]} KiB" for name in indices}
     slips = {

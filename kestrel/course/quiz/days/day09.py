@@ -4,6 +4,7 @@ from random import Random
 
 import numpy as np
 
+from kestrel.course.quiz.distractors import three_around
 from kestrel.course.quiz.listing import listed, shifted
 from kestrel.course.quiz.mutants import Mutation, Part, which_change
 from kestrel.course.quiz.question import Question, choice_of, sum_of
@@ -79,6 +80,7 @@ def limit_of_a_dot_product(dice: Random) -> Question:
             break
     cycles = max(latency, loading, starting)
     slips = {
+        accumulators / loads: "Each multiply-add needs two loads, and there are other limits too.",
         latency: "That is the wait along one chain. The core cannot start all the work so soon.",
         loading: "The loads need that long, but something else needs longer.",
         starting: "Starting the multiply-adds needs that long, but something else needs longer.",
@@ -87,7 +89,7 @@ def limit_of_a_dot_product(dice: Random) -> Question:
         accumulators * 2: "That is the number of loads. The core does several in each cycle.",
         latency + loading + starting: "The three limits overlap. Take the longest, not the sum.",
     }
-    wrong = dice.sample([slip for slip in slips if slip != cycles], 3)
+    options = {f"{round(slip, 2):g}": why for slip, why in slips.items()}
     return choice_of(
         dice,
         "limit_of_a_dot_product",
@@ -98,7 +100,7 @@ def limit_of_a_dot_product(dice: Random) -> Question:
         "| Latency of a multiply-add, cycles | Multiply-adds started in a cycle | "
         f"Loads in a cycle |\n|---|---|---|\n| {latency} | {units} | {loads} |",
         f"{cycles:g}",
-        {f"{slip:g}": slips[slip] for slip in wrong},
+        three_around(dice, f"{cycles:g}", options, float),
         f"There are three limits, in cycles. Each chain needs {latency}. The loads need "
         f"{2 * accumulators} / {loads} = {loading:g}. Starting the multiply-adds needs "
         f"{accumulators} / {units} = {starting:g}. They overlap, so the longest sets the speed: "

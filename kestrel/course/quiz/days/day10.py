@@ -60,7 +60,7 @@ def _fusing_is_safe(first: str, second: str) -> bool:
 def the_loop_that_can_be_fused(dice: Random) -> Question:
     written, read = dice.sample(range(-2, 3), 2)
     first = f"t[{shifted('i', written)}] = 2 * a[{shifted('i', read)}]"
-    safe, unsafe = {}, {}
+    safe, unsafe, offsets = dict[str, str](), dict[str, str](), {}
     for by in range(-3, 4):
         at = shifted("i", by)
         for second, element, theirs in [
@@ -70,7 +70,11 @@ def the_loop_that_can_be_fused(dice: Random) -> Question:
         ]:
             when = f"The first loop touches `{element}` in iteration `{shifted('i', by - theirs)}`."
             (safe if _fusing_is_safe(first, second) else unsafe)[f"`{second}`"] = when
-    answer = dice.choice(list(safe))
+            offsets[f"`{second}`"] = by
+    while True:  # or else the lowest offset would nearly always be right
+        answer, wrong = dice.choice(list(safe)), dice.sample(list(unsafe), 3)
+        if offsets[answer] >= min(offsets[option] for option in wrong) or dice.random() < 0.03:
+            break
     return choice_of(
         dice,
         "the_loop_that_can_be_fused",
@@ -83,7 +87,7 @@ def the_loop_that_can_be_fused(dice: Random) -> Question:
             option: f"{unsafe[option]}\n\nOnce the loops are fused, that comes after this "
             "statement runs in iteration `i`. One of the two writes the element, so a dependence "
             "is reversed."
-            for option in dice.sample(list(unsafe), 3)
+            for option in wrong
         },
         "Where both loops touch one element and one writes it, the first loop must still come "
         f"first. Take {answer} in iteration `i`.\n\n{safe[answer]}\n\nThat has happened by then. "
@@ -101,7 +105,7 @@ def total_kept_in_bf16(dice: Random) -> Question:
         totals = [start]
         for term in terms:
             totals.append(rounded(totals[-1] + term))
-        if abs(totals[-1] - start - sum(terms)) >= 3:
+        if sum(terms) % 2 and abs(totals[-1] - start - sum(terms)) >= 3:
             break
     return sum_of(
         "total_kept_in_bf16",
@@ -122,7 +126,7 @@ def total_kept_in_bf16(dice: Random) -> Question:
 
 
 def _two_rows(dice: Random) -> str:
-    return f"centre({[dice.sample(range(0, 30, 3), 3) for _ in range(2)]})"
+    return f"centre({[dice.sample(range(3, 30, 3), 3) for _ in range(2)]})"
 
 
 _CENTRE = Part(
@@ -130,7 +134,8 @@ _CENTRE = Part(
     """
     def centre(x):
         for row in x:
-            total, width = 0, len(row)
+            width = len(row)
+            total = 0
             for j in range(width):
                 total += row[j]
             mean = total // width
@@ -139,7 +144,7 @@ _CENTRE = Part(
         return x
     """,
     [
-        Mutation("0, len(row)", "0, len(x)", "`len(x)` is the number of rows, not their width."),
+        Mutation("len(row)", "len(x)", "`len(x)` is the number of rows, not their width."),
         Mutation("total += row[j]", "total = row[j]", "That keeps only the last element."),
         Mutation("total // width", "total // (width - 1)", "A mean divides by the whole width."),
         Mutation(
@@ -147,7 +152,7 @@ _CENTRE = Part(
             "-= sum(row) // width",
             "That takes the mean again from a row that the loop has already begun to change.",
         ),
-        Mutation("row in x:", "row in x[1:]:", "That leaves out the first row."),
+        Mutation("total = 0", "total = row[0]", "The loop then counts the first element again."),
     ],
     _two_rows,
 )

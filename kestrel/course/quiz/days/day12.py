@@ -17,7 +17,7 @@ _LANE = np.arange(WARP)
 def sectors_of_a_tile(dice: Random) -> Question:
     while True:
         itemsize, columns = dice.choice([2, 4, 8]), dice.choice([36, 42, 50, 60, 66, 100])
-        width, left = dice.choice([8, 16]), dice.randint(0, 8)
+        width, left = dice.choice([8, 16]), dice.randint(1, 8)
         tile = (_LANE // width * columns + left + _LANE % width).reshape(-1, width)
         each = [sectors(row, itemsize) for row in tile]
         if len(set(each)) > 1:
@@ -49,7 +49,7 @@ def the_costliest_request(dice: Random) -> Question:
                 (f"`x[{step} * (i // {group})]`", step * (_LANE // group)),
                 (f"`x[{step} * (i % {group})]`", step * (_LANE % group)),
                 (f"`x[{last} - i]`", last - _LANE),
-                (f"`x[{step} * i % 32]`", step * _LANE % 32),
+                (f"`x[({step} * i) % 32]`", step * _LANE % 32),
                 (f"`x[i + {step}]`", _LANE + step),
             ]
         )
@@ -88,7 +88,7 @@ def instructions_with_divergence(dice: Random) -> Question:
     high = dice.choice([n for n in (70, 80, 96, 100, 120) if n % WARP or low % WARP])
     threads = np.arange(warps * WARP).reshape(warps, WARP)
     takes_if = (low <= threads) & (threads < high)
-    issued = (taken * takes_if.any(axis=1) + other * (~takes_if).any(axis=1)).tolist()
+    issued = [taken * any(lanes) + other * (not all(lanes)) for lanes in takes_if]
     split = np.flatnonzero(takes_if.any(axis=1) & ~takes_if.all(axis=1))
     return sum_of(
         "instructions_with_divergence",
@@ -136,8 +136,12 @@ _LAUNCH = Part(
             "program * stride + place",
             "Each earlier program has done a whole tile of `TILE` elements.",
         ),
-        Mutation("index < n", "index < n - 1", "That mask hides the last real element."),
-        Mutation("index * stride", "place * stride", "That makes every program read tile 0."),
+        Mutation(
+            "index < n",
+            "program * TILE + TILE <= n",
+            "That masks off the whole of a partial tile. A mask must test each element.",
+        ),
+        Mutation("x[index * stride]", "x[index]", "That ignores the stride."),
         Mutation("range(TILE)", "range(1, TILE)", "A tile's elements count from 0."),
     ],
     _a_launch,

@@ -16,13 +16,23 @@ _LANE = np.arange(WARP)
 def wavefronts_of_a_patch(dice: Random) -> Question:
     answer = dice.choice([1, 2, 4, 8])
     while True:
-        pitch = dice.choice([16, 32, 33, 34, 36, 48, 64])
-        group, columns, step = dice.choice([4, 8]), dice.choice([2, 4]), dice.choice([2, 4])
+        pitch = dice.choice([32, 33, 34, 36, 44, 48, 64, 80, 96, 128])
+        (group, columns), step = (
+            dice.choice([(4, 2), (4, 3), (8, 2), (8, 4)]),
+            dice.choice([2, 4, 8]),
+        )
         words = pitch * (_LANE // group) + step * (_LANE % columns)
         if conflict_degree(words) == answer:
             break
     different = np.unique(words)
     bank = int(np.bincount(different % BANKS).argmax())
+    if answer == 1:
+        ending = "No two of them share a bank, so one wavefront is enough."
+    else:
+        ending = (
+            f"No bank has more than bank {bank}, which must deliver words "
+            f"{listed(different[different % BANKS == bank])}. That takes {answer} wavefronts."
+        )
     return sum_of(
         "wavefronts_of_a_patch",
         f"A table `s` in shared memory has rows of {pitch} four-byte words, and starts at word 0. "
@@ -38,8 +48,7 @@ def wavefronts_of_a_patch(dice: Random) -> Question:
         },
         f"The lanes read columns {listed(range(0, step * columns, step))} of {WARP // group} rows. "
         f"The rows start in banks {listed(words[::group] % BANKS)}. Add each column to each of "
-        f"those, modulo 32. No bank has more different words than bank {bank}, which must deliver: "
-        f"{listed(different[different % BANKS == bank])}. So the answer is {answer}.",
+        f"those, modulo 32, to find the banks of the {len(different)} different words.\n\n{ending}",
     )
 
 

@@ -8,37 +8,33 @@ from kestrel.lessons.gpu.cards import T4, WARP
 from kestrel.lessons.gpu.occupancy import MAX_REGISTERS, limits, occupancy
 
 
-def fewest_warps_without_spills(dice: Random) -> Question:
-    answer = dice.choice([1, 2, 4, 8])
-    while True:
-        rows, columns = dice.choices([32, 64, 128, 256], k=2)
-        others, tiles = dice.choice([30, 40, 60, 90, 130, 150]), dice.choice([2, 3])
-        values = tiles * rows * columns
-        if values // (answer * WARP) + others <= MAX_REGISTERS:
-            too_few = 2 * values // (answer * WARP) + others
-            if too_few > MAX_REGISTERS:
-                break
-
+def registers_with_fewest_warps(dice: Random) -> Question:
     def fewest(floats: int, spare: int) -> int:
         return next(2**n for n in range(12) if floats // (2**n * WARP) + spare <= MAX_REGISTERS)
 
+    while True:
+        rows, columns = dice.choices([32, 64, 128, 256], k=2)
+        others, tiles = dice.choice([30, 40, 60, 70, 90, 130, 150]), dice.choice([2, 3])
+        values = tiles * rows * columns
+        if 2 <= (warps := fewest(values, others)) <= 8:
+            break
+    held = values // (warps * WARP)
     return sum_of(
-        "fewest_warps_without_spills",
+        "registers_with_fewest_warps",
         f"A program holds {tiles} float32 tiles of {rows} × {columns} in registers at once, "
         f"divided evenly among its threads. Each thread needs {others} more registers for "
-        "addresses and other values, and can have at most 255 in all. `num_warps` must be a power "
-        "of two. What is the smallest `num_warps` with which nothing spills?",
-        fewest(values, others),
+        "addresses and other values. You choose the smallest `num_warps`, a power of two, with "
+        "which nothing spills. How many registers does each thread need then, before any rounding?",
+        held + others,
         {
-            fewest(values, 0): "The other registers count towards the 255 too.",
-            fewest(rows * columns, others): "All the tiles are held at once.",
-            fewest(4 * values, others): "A register holds a whole float32, not one byte.",
-            answer * WARP: "That is the number of threads. A warp has 32.",
+            2 * held + others: "A thread can have at most 255 registers, so that would spill.",
+            held // 2 + others: "That fits, but so does a program with half as many warps.",
+            held: "That is the tiles alone. A thread needs its other registers too.",
+            warps: "That is `num_warps`. How many registers does each of its threads need?",
         },
-        f"The tiles have {values:,} elements. With `num_warps={answer}` there are {answer * WARP} "
-        f"threads, and each needs {values // (answer * WARP)} + {others} = "
-        f"{values // (answer * WARP) + others} registers. Half as many threads would need "
-        f"{too_few} each, which is over 255.",
+        f"The tiles have {values:,} elements, and each takes a register. With {warps} warps there "
+        f"are {warps * WARP} threads, and each needs {held} + {others} = {held + others}. Half as "
+        f"many threads would need {2 * held + others} each, which is over the limit of 255.",
     )
 
 
@@ -73,7 +69,8 @@ def highest_occupancy(dice: Random) -> Question:
         answer,
         {option: f"{count}\n\nAnother kernel has more." for option, count in counted.items()},
         "Find how many programs each resource has room for, take the least, and multiply by the "
-        f"warps. The best kernel has {answer}.\n\n{counted[answer]}\n\nThe others have "
+        f"warps. Here is the count for the best kernel.\n\n{counted[answer]}\n\n"
+        "The others have "
         f"{listed(round(occupancy(T4, *each) * T4.max_warps) for each in others)} resident warps.",
     )
 
@@ -149,4 +146,4 @@ def total_after_a_race(dice: Random) -> Question:
     )
 
 
-QUESTIONS = [fewest_warps_without_spills, highest_occupancy, start_of_a_turn, total_after_a_race]
+QUESTIONS = [registers_with_fewest_warps, highest_occupancy, start_of_a_turn, total_after_a_race]

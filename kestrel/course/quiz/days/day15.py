@@ -23,12 +23,24 @@ def cost_in_three_memories(dice: Random) -> Question:
         [(f"i // {group}", step * (_LANE // group)), (f"i % {group}", step * (_LANE % group))]
     )
     different = np.unique(indices)
-    accesses, wavefronts, cost = len(different), conflict_degree(indices), sectors(indices)
-    queue = int(np.bincount(indices % BANKS).max())
-    # Two slips, alone and together, so that the answer is no likelier than the others.
-    constant_slip = "Constant memory takes one access for each different address, however near."
-    shared_slip = "In shared memory, lanes that want the same word get it in one broadcast."
-    wrong = dice.choice(sorted({1, cost, WARP} - {accesses}))
+    right = accesses, wavefronts, cost = len(different), conflict_degree(indices), sectors(indices)
+    mistaken = [
+        ({1, cost, WARP}, "Constant memory takes one access for each different address."),
+        (
+            {1, accesses, int(np.bincount(indices % BANKS).max())},
+            "Shared memory takes as many wavefronts as the most different words in one bank.",
+        ),
+        ({1, 4, accesses, WARP}, "Global memory costs each different 32-byte sector once."),
+    ]
+    # Two slips, alone and together, so that the options do not point to the answer.
+    two = dice.sample(range(3), 2)
+    wrong = {n: dice.choice(sorted(mistaken[n][0] - {right[n]})) for n in two}
+    slips = {
+        option(*(wrong[n] if n in made else right[n] for n in range(3))): "\n\n".join(
+            mistaken[n][1] for n in made
+        )
+        for made in (two[:1], two[1:], two)
+    }
     return choice_of(
         dice,
         "cost_in_three_memories",
@@ -36,11 +48,7 @@ def cost_in_three_memories(dice: Random) -> Question:
         f"`table[{step} * ({code})]`, for `i` from 0 to 31. What does that cost in constant memory "
         "(accesses), in shared memory (wavefronts), and in global memory (sectors)?",
         option(accesses, wavefronts, cost),
-        {
-            option(wrong, wavefronts, cost): constant_slip,
-            option(accesses, queue, cost): shared_slip,
-            option(wrong, queue, cost): f"{constant_slip}\n\n{shared_slip}",
-        },
+        slips,
         f"The lanes want {accesses} different elements, {step} apart, and constant memory takes "
         f"an access for each. Their banks are {listed(different % BANKS)}, and the most words in "
         f"one bank is {wavefronts}. Their sectors are {listed(different // 8)}, and the number of "
@@ -51,7 +59,7 @@ def cost_in_three_memories(dice: Random) -> Question:
 def accesses_for_the_scales(dice: Random) -> Question:
     while True:
         rows, group = dice.choice([2, 4, 8]), dice.choice([16, 32, 64])
-        step, first = dice.choice([2, 4, 8]), dice.choice([0, 8, 24, 40, 56, 120])
+        step, first = dice.choice([2, 4, 8]), dice.choice([8, 12, 24, 40, 56, 120])
         row, place = np.divmod(_LANE, WARP // rows)
         groups = (first + step * place) // group
         if 1 < (each := len(np.unique(groups))) < WARP // rows:
@@ -77,11 +85,15 @@ def accesses_for_the_scales(dice: Random) -> Question:
 
 
 def kernels_compiled(dice: Random) -> Question:
-    values = {"WIDTH": [64, 128, 256], "SCALE": [0.25, 0.5, 2.5], "SHIFT": [0.1, 0.2, 1.5]}
+    values: dict[str, list[float]] = {
+        "WIDTH": [64, 128, 256],
+        "SCALE": [0.25, 0.5, 2.5],
+        "SHIFT": [0.1, 0.2, 1.5],
+    }
     answer = dice.randint(3, 6)
     fixed = sorted([0, dice.randint(1, 2)])
     while True:
-        launches = [tuple(map(dice.choice, values.values())) for _ in range(7)]
+        launches = [tuple(dice.choice(each) for each in values.values()) for _ in range(7)]
         kinds = list(dict.fromkeys(tuple(launch[n] for n in fixed) for launch in launches))
         if len(kinds) == answer < len(set(launches)):
             break
@@ -114,7 +126,7 @@ def _a_head(dice: Random) -> str:
 
 _ROPE = Part(
     "Pair `j` is `a = head[j]` and `b = head[pairs + j]`. This should turn it into $a \\cos - b "
-    "\\sin$ and $b \\cos + a \\sin$, in place. `row` holds all the cosines, and then all the sines.",
+    "\\sin$ and $b \\cos + a \\sin$, in place. `row` holds the cosines, and then the sines.",
     """
     def rope(head, row):
         pairs = len(head) // 2
