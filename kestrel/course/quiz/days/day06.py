@@ -66,18 +66,17 @@ def best_use_of_a_day(dice: Random) -> Question:
 
 
 def fastest_despite_misses(dice: Random) -> Question:
-    penalty = dice.choice([10, 20, 50, 100])
+    penalty, best = dice.choice([20, 50, 100]), dice.randrange(4)
     while True:
         accesses = sorted(dice.sample([10, 20, 30, 40, 60, 80, 100, 200], 4))  # millions
         missing = sorted(dice.sample([1, 2, 4, 5, 10, 20, 30, 50], 4), reverse=True)  # per cent
         times = [n * (100 + m * penalty) // 100 for n, m in zip(accesses, missing, strict=True)]
-        if len(set(times)) == 4 and (min(times) < times[0] or dice.random() < 0.3):
+        if len(set(times)) == 4 and times[best] == min(times):
             break
     options, sums = [], []
     for count, rate, time in zip(accesses, missing, times, strict=True):
         options.append(f"{count} million accesses, at a hit rate of {100 - rate}%")
         sums.append(f"{count} × (1 + {rate / 100:g} × {penalty}) = {time}")
-    best = times.index(min(times))
     return choice_of(
         dice,
         "fastest_despite_misses",

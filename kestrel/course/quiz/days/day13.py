@@ -115,7 +115,7 @@ def loads_with_oblong_tiles(dice: Random) -> Question:
 
 def _an_element(dice: Random) -> str:
     program, inside = tuple(dice.sample(range(3), 2)), dice.sample(range(4), 2)
-    return f"move({program}, {listed(inside)}, {dice.choice([12, 16, 20])}, 4)"
+    return f"move({program}, {listed(inside)}, {dice.choice([12, 20, 24])}, 4)"
 
 
 _TRANSPOSE = Part(
@@ -131,7 +131,8 @@ _TRANSPOSE = Part(
         return source, target
     """,
     [
-        Mutation("program[0] * TILE", "program[0]", "Each earlier tile has `TILE` rows."),
+        Mutation("program[0] * TILE", "program[0] * (n // TILE)", "A tile has `TILE` rows."),
+        Mutation("source, target", "source, source", "That is a plain copy."),
         Mutation("program[1]", "program[0]", "The grid's second number chooses the columns."),
         Mutation("row * n + column", "row * TILE + column", "A row of the matrix is `n` long."),
         Mutation(

@@ -40,8 +40,8 @@ def registers_with_fewest_warps(dice: Random) -> Question:
 
 def highest_occupancy(dice: Random) -> Question:
     def kernel() -> tuple[int, int, int]:
-        registers = dice.choice([40, 64, 72, 96, 128, 160, 200])
-        return registers, dice.choice([8, 12, 16, 20, 32]) << 10, dice.choice([4, 8])
+        registers = dice.choice([104, 120, 128, 144, 160, 168, 200])
+        return registers, dice.choice([10, 12, 16, 20, 24, 32]) << 10, dice.choice([4, 8])
 
     while True:
         kernels = sorted({kernel() for _ in range(4)})
