@@ -25,7 +25,7 @@ def denominator_after_two_tiles(dice: Random) -> Question:
     return sum_of(
         "denominator_after_two_tiles",
         "In this question every score is in units of $\\ln 2$, so a score $x$ has the weight "
-        f"$2^{{x - m}}$. An online softmax has the running maximum {old} and the denominator "
+        f"$2^{{x - m}}$. An online softmax has the running maximum $m = {old}$ and the denominator "
         f"{denominator}. It then reads the tile `{first}`, and after that the tile `{second}`. "
         "What is its denominator now? Give the exact value.",
         answer,
@@ -94,23 +94,23 @@ ONLINE = Part(
         Mutation(
             "(maximum - new_max)",
             "(new_max - maximum)",
-            "The factor is upside down. That shows only if a later tile raises the maximum.",
+            "The bug turns the factor upside down, which shows if a later tile raises the maximum.",
         ),
         Mutation(
             "max(maximum, *tile)",
             "max(tile)",
-            "The maximum can now fall. That shows if the last tile lacks the row's largest score.",
+            "The bug lets the maximum fall, which shows if the last tile lacks the largest score.",
         ),
         Mutation(
             "(x - new_max)",
             "(x - maximum)",
-            "A tile is measured from the old maximum. That shows only if a later tile raises it.",
+            "The bug measures a tile from the old maximum, which shows if a later tile raises it.",
         ),
         Mutation(
             "maximum = new_max",
             "maximum = max(tile)",
-            "The maximum is forgotten after a lower tile, so the next tile rescales the total for "
-            "a rise that never happened.",
+            "The bug forgets the maximum after a lower tile, so the next tile is added to a total "
+            "that was measured from another maximum.",
         ),
     ],
     _tiles,

@@ -22,7 +22,7 @@ def dot_product_after_rope(dice: Random) -> Question:
         key_at, gap = dice.randrange(100, 1000, 2), dice.choice([2, 6, 10, 14])
         answer = int(_turned(query, key_at + gap) @ _turned(key, key_at))
         swapped = [[head[i] for i in (0, 2, 1, 3)] for head in (query, key)]
-        slips = {
+        slips: dict[float, str] = {
             int(np.dot(query, key)): "That is with no turn. The two turns cancel only when the "
             "positions are equal.",
             int(_turned(query, -gap) @ key): "That turns the query backwards. It is the later "
@@ -57,8 +57,8 @@ def rows_through_the_mlps(dice: Random) -> Question:
     return sum_of(
         "rows_through_the_mlps",
         f"The engine's forward pass runs one step of a model with {layers} layers. The batch holds "
-        f"four texts, of `{lengths}` tokens. The {lengths[unfinished]} tokens are only the "
-        "beginning of a long prompt. Each of the other texts needs its next token. The pass "
+        f"four texts, of `{lengths}` tokens. The text of {lengths[unfinished]} tokens is only the "
+        "beginning of a long prompt. Each of the others needs its next token. The pass "
         "narrows as early as it can. Add up the rows that go through the MLP half of each layer. "
         "What is the total?",
         answer,
@@ -68,8 +68,7 @@ def rows_through_the_mlps(dice: Random) -> Question:
             layers * wanted: "Every row must leave its KV in the next layer, so it needs each MLP "
             "half but the last.",
             answer + 1: "The beginning of a prompt needs no logits. Its next token is known.",
-            answer - rows: f"Only the last MLP half is narrowed. The other {layers - 1} get all "
-            "the rows.",
+            answer - wanted: "The rows whose logits are wanted still need the last MLP half.",
         },
         f"The batch has {rows} rows. All of them pass through the first {layers - 1} layers, "
         "because the last layer's KV depends on that. Then only the rows "

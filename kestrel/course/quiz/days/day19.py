@@ -16,7 +16,7 @@ def tpot_of_a_busy_server(dice: Random) -> Question:
 
     def tpot(weight_bytes: int, kv_bytes: int) -> float:
         rate = batch_limit(gb_per_second * 1e9, weight_bytes, kv_bytes, [context] * users)
-        return round(1000 * users / rate, 1)
+        return round(1000 * users / rate, 2)
 
     kv = users * context * token
     return sum_of(
@@ -25,7 +25,7 @@ def tpot_of_a_busy_server(dice: Random) -> Question:
         f"{kv_heads * group} query heads and {kv_heads} KV heads, of 64 numbers each. Weights and "
         f"KV are in bf16. Each decode step serves {users} conversations, which each have "
         f"{context:,} tokens in the cache. The only limit is reading memory, at {gb_per_second} "
-        "GB/s. What is the TPOT in milliseconds, to one decimal place?",
+        "GB/s. What is the TPOT in milliseconds, to two decimal places?",
         tpot(weights, token),
         {
             tpot(weights, 0): "That reads only the weights. A step reads all the KV too.",
@@ -39,7 +39,7 @@ def tpot_of_a_busy_server(dice: Random) -> Question:
         f"for {users * context:,} tokens, which is {kv / 1e6:g} MB. It reads the "
         f"{weights / 1e6:g} MB of weights once. At {gb_per_second} MB a millisecond, the two take "
         f"{tpot(weights, token)} ms, and each conversation gets one token.",
-        within=0.01,
+        within=0.003,
     )
 
 

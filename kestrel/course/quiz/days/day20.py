@@ -25,9 +25,9 @@ def longest_stretch_left(dice: Random) -> Question:
         for name in ended:
             memory.release(jobs[name])
         before = _gaps(memory)
-        if memory.fit(last := Job(1, late)) and len(after := _gaps(memory)) > 1:
-            if max(after) < max(before) or dice.random() < 0.3:
-                break
+        fitted, after = memory.fit(last := Job(1, late)), _gaps(memory)
+        if fitted and len(after) > 1 and max(after) != max(before):
+            break
     listed = ", ".join(f"{name} = {job.final}" for name, job in jobs.items())
     return sum_of(
         "longest_stretch_left",
@@ -110,23 +110,23 @@ APPEND = Part(
         Mutation(
             "(tokens + size - 1) // size",
             "tokens // size + 1",
-            "That takes a block too many when the token exactly fills the last one.",
+            "The bug takes a block too many when the token exactly fills the last one.",
         ),
         Mutation(
             "position + 1",
             "position",
-            "Positions count from 0, so this is one token short. A token that opens a block gets "
-            "none.",
+            "Positions count from 0, so the bug counts one token too few. A token that opens a "
+            "block then gets none.",
         ),
         Mutation(
             "table + [free]",
             "[free] + table",
-            "A new block goes at the end of the table. At the front, it shifts all the others.",
+            "The bug puts a new block at the front of the table, which shifts all the others.",
         ),
         Mutation(
             "table[position // size]",
             "table[tokens // size]",
-            "The last token of a block is looked up in the next entry, which does not exist.",
+            "The bug looks for a block's last token in the next entry, which does not exist.",
         ),
     ],
     _append,

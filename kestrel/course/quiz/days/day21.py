@@ -9,29 +9,33 @@ from kestrel.course.quiz.question import Question, choice_of, sum_of
 from kestrel.kernels.interface import Span, make_batch
 
 
+def _slots(spans: list[Span], early: int, side_by_side: bool) -> str:
+    """What a student gets who counts positions `early`, or looks up only B's first one."""
+    moved = [replace(span, start=span.start - early) for span in spans]
+    a, *b = make_batch(moved, 4).slots.tolist()
+    return f"`{[a, *(range(b[0], b[0] + len(b)) if side_by_side else b)]}`"
+
+
 def slots_of_a_step(dice: Random) -> Question:
-    while True:
-        blocks = dice.sample(range(1, 10), 6)
-        a = Span([0], dice.randint(8, 11), blocks[:3], True)
-        b = Span([0] * 3, dice.choice([6, 7]), blocks[3:], True)
-        batch = make_batch([a, b], 4)
-        slots = batch.slots.tolist()
-
-        def moved(*spans: Span) -> list[int]:
-            return make_batch(spans, 4).slots.tolist()
-
-        slips = {
-            f"`{moved(replace(a, start=0), replace(b, start=1))}`": "That looks up each token's "
-            "row in the batch. A table is read by the token's position in its own sequence.",
-            f"`{moved(replace(a, start=a.start - 1), replace(b, start=b.start - 1))}`": "That is "
-            "one position early. `start` already counts from 0.",
-            f"`{[*slots[:2], slots[1] + 1, slots[1] + 2]}`": "B crosses into another block, which "
-            "need not be the next one in the pool. Look each position up in the table.",
-            f"`{[slots[0], *batch.positions[1:].tolist()]}`": "Those are B's positions. Each must "
-            "go through B's block table.",
-        }
-        if len(slips) == 4 and f"`{slots}`" not in slips:
-            break
+    blocks = dice.sample(range(1, 10), 6)
+    while blocks[5] == blocks[4] + 1:
+        dice.shuffle(blocks)
+    a = Span([0], dice.randint(8, 11), blocks[:3], True)
+    b = Span([0] * 4, dice.choice([6, 7]), blocks[3:], True)
+    batch = make_batch([a, b], 4)
+    slots = batch.slots.tolist()
+    early = "That is one position early. `start` already counts from 0."
+    crossing = (
+        "B crosses into another block, which need not be the next one in the pool. Look each "
+        "position up in the table."
+    )
+    slips = {
+        _slots([a, b], 1, False): early,
+        _slots([a, b], 0, True): crossing,
+        _slots([a, b], 1, True): "\n\n".join([early, crossing]),
+        _slots([replace(a, start=0), replace(b, start=1)], 0, False): "That looks up each token's "
+        "row in the batch. A table is read by the token's position in its own sequence.",
+    }
     rows = "\n".join(
         f"| {name} | {len(span.token_ids)} | {span.start} | `{span.block_table}` |"
         for name, span in zip("AB", (a, b), strict=True)
@@ -44,7 +48,7 @@ def slots_of_a_step(dice: Random) -> Question:
         f"\n\n| Span | New tokens | `start` | `block_table` |\n|---|---|---|---|\n{rows}",
         f"`{slots}`",
         slips,
-        f"The four rows have the positions `{batch.positions.tolist()}`. Divide each by 4, to get "
+        f"The five rows have the positions `{batch.positions.tolist()}`. Divide each by 4, to get "
         f"an entry of its own table and an offset: `{places}`. Those entries hold the blocks "
         f"`{[slot // 4 for slot in slots]}`. A slot is 4 times its block, plus its offset.",
     )
@@ -55,7 +59,7 @@ def blocks_visited(dice: Random) -> Question:
     lone = [size * dice.randint(2, 6), size * dice.randint(2, 6) + dice.randint(1, size - 1)]
     count = dice.randint(4, 6)
     start = size * dice.randint(1, 4) - dice.randint(1, 3)
-    spans = [Span([0] * n, at, range(8), True) for n, at in [(1, lone[0]), (1, lone[1])]]
+    spans = [Span([0], position, range(8), True) for position in lone]
     positions = make_batch([*spans, Span([0] * count, start, range(8), False)], size).positions
     visits = [cdiv(position + 1, size) for position in positions.tolist()]
     return sum_of(
@@ -108,10 +112,12 @@ WALK = Part(
         ),
         Mutation(
             "[: length - start]",
-            "[:length]",
-            "That reads all of the last block, whose end holds what an earlier owner left there.",
+            "[: length - start + 1]",
+            "That reads one slot past the text, which holds what an earlier owner left there.",
         ),
-        Mutation("+= len(values)", "+= 2", "The last block may be only partly full."),
+        Mutation(
+            "+= len(values)", "+= len(pool[block])", "The last block may be only partly full."
+        ),
         Mutation(
             "range(0, length, 2)",
             "range(0, length - 1, 2)",

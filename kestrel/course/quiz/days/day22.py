@@ -68,23 +68,27 @@ def prompt_left_after_four_steps(dice: Random) -> Question:
     )
 
 
-def tokens_lost_to_preemption(dice: Random) -> Question:
-    while True:
-        free = dice.randint(0, 1)
-        computed = [4 * dice.randint(1, 5) - dice.choice([0, 0, 1, 2, 3]) for _ in range(5)]
-        needy = [n for n in computed if n % 4 == 0]
-        if len(needy) > free and len(set(computed)) == 5:
-            break
-    held = [cdiv(n, 4) for n in computed]
-    scheduler = Scheduler(BlockPool(sum(held) + free, 4), Cache(), 5, 64)
-    requests = [Request([0] * n) for n in computed]
+def _preempted(computed: list[int], free: int) -> list[int]:
+    """The computed tokens of each decoding request that the next plan preempts."""
+    pool = BlockPool(sum(cdiv(n, 4) for n in computed) + free, 4)
+    scheduler, requests = Scheduler(pool, Cache(), 5, 64), [Request([0] * n) for n in computed]
     for request in requests:
         scheduler.running.append(request)
         scheduler.grow(request)
         request.computed = len(request.tokens)
         request.tokens.append(0)
     scheduler.schedule()
-    lost = [n for n, request in zip(computed, requests, strict=True) if request.preemptions]
+    return [n for n, request in zip(computed, requests, strict=True) if request.preemptions]
+
+
+def tokens_lost_to_preemption(dice: Random) -> Question:
+    victims = dice.choice([1, 2, 2])
+    while True:
+        free, held = dice.randint(0, 1), [*dice.sample(range(2, 8), 4), dice.randint(1, 2)]
+        computed = [4 * blocks - dice.choice([0, 0, 0, 1, 2, 3]) for blocks in held]
+        if len(set(computed)) == 5 and len(lost := _preempted(computed, free)) == victims:
+            break
+    needy = [n for n in computed if n % 4 == 0]
     return sum_of(
         "tokens_lost_to_preemption",
         f"Five requests are running, and none is waiting. Oldest first, they have `{computed}` "
@@ -144,7 +148,7 @@ FITTING = Part(
         Mutation(
             "break",
             "continue",
-            "Nobody may pass a request that does not fit, or small ones could keep it out for ever.",
+            "Nobody may pass a request that does not fit, or it could be kept out for ever.",
         ),
         Mutation(
             "available -= blocks",

@@ -2,6 +2,8 @@
 
 from random import Random
 
+import numpy as np
+
 from kestrel.base.rounding import cdiv
 from kestrel.cache.eviction import LRU
 from kestrel.cache.prefix import PrefixCache
@@ -66,7 +68,19 @@ def holders_along_a_table(dice: Random) -> Question:
     before = [scheduler.pool.ref_count[block] for block in b.block_table]
     scheduler.remove(a)
     counts = [scheduler.pool.ref_count[block] for block in b.block_table]
-    cut = with_c // size
+    cut, places = with_c // size, range(len(counts))
+    errors = {  # each cause, and what it adds to each count
+        "A has ended, so it holds no block now.": np.subtract(before, counts),
+        "B's last block is not full, so the cache does not hold it.": np.equal(places, places[-1]),
+        "C shares only whole blocks. It has its own copy of the block in which the two prompts "
+        "part.": np.equal(places, cut),
+    }
+    slips = {}
+    one, other = dice.sample(list(errors), 2)
+    for causes in ([one], [other], [one, other]):  # so that no majority points to the answer
+        slipped = np.add(counts, sum(errors[cause] for cause in causes))
+        slips[f"`{slipped.tolist()}`"] = "\n\n".join(causes)
+    slips[f"`{[max(1, n - 1) for n in counts]}`"] = "The cache is a holder of each full block, too."
     return choice_of(
         dice,
         "holders_along_a_table",
@@ -76,14 +90,7 @@ def holders_along_a_table(dice: Random) -> Question:
         "then ends, while B and C are still running. What are the reference counts of the blocks "
         "in B's table, in order?",
         f"`{counts}`",
-        {
-            f"`{before}`": "A has ended, so it holds no block now.",
-            f"`{[max(1, n - 1) for n in counts]}`": "The cache is one more holder of each block "
-            "that it keeps.",
-            f"`{[*counts[:-1], 2]}`": "B's last block is not full, so the cache does not hold it.",
-            f"`{[n + (i == cut) for i, n in enumerate(counts)]}`": "C shares only whole blocks. It "
-            "has its own copy of the block in which the two prompts part.",
-        },
+        slips,
         f"B's table has {cdiv(length, size)} blocks, and B holds each. The cache also holds the "
         f"{length // size} that are full. C's hits end after {cut * size} tokens, and it holds "
         f"the blocks up to there. A has let go of all its blocks. That gives `{counts}`.",
@@ -115,23 +122,23 @@ MATCH = Part(
         Mutation(
             "(parent, ids[end - 2 : end])",
             "(end, ids[end - 2 : end])",
-            "The name no longer covers the earlier blocks, so a block hits after a different "
+            "The bug leaves the earlier blocks out of a name, so a block hits after a different "
             "beginning.",
         ),
         Mutation(
             "chain(new[:-1])",
             "chain(new)",
-            "The last token must always run, because logits are not cached. Its block cannot hit.",
+            "The bug lets the last token's block hit. That token must run: logits are not cached.",
         ),
         Mutation(
             "len(ids) + 1",
             "len(ids)",
-            "A block that ends exactly at the end of the ids gets no name, though it is full.",
+            "The bug gives no name to a full block that ends exactly where the ids end.",
         ),
         Mutation(
             "ids[end - 2 : end]",
             "ids[end - 2 : end - 1]",
-            "The name leaves out each block's last token, so a change there is not noticed.",
+            "The bug leaves each block's last token out of its name, so a change there is missed.",
         ),
     ],
     _second_prompt,

@@ -106,7 +106,7 @@ class _Ghosts(LFU):
 
 
 def hits_under_lfu(dice: Random) -> Question:
-    wanted = dice.randint(3, 6)
+    wanted = dice.choice([3, 4, 5, 7])
     while True:
         asked = dice.choices("ABCDE", dice.sample([4, 3, 2, 2, 1], 5), k=12)
         requests = [[name.encode()] for name in asked]

@@ -62,10 +62,10 @@ def tokens_left_after_both_tiers(dice: Random) -> Question:
     cache.claim(request)
     return sum_of(
         "tokens_left_after_both_tiers",
-        f"A prompt has {length} tokens, in blocks of {size}, which are numbered from 0. Memory has "
-        f"its blocks `{list(range(in_memory))}`. The folder has sound files for its blocks "
-        f"`{stored}`. The pool has plenty of room. How many of the prompt's tokens does the engine "
-        "compute?",
+        f"A prompt has {length} tokens. Blocks hold {size}, and are numbered from 0. Memory has "
+        f"the prompt's blocks `{list(range(in_memory))}`. The folder has sound files for its "
+        f"blocks `{stored}`. The pool has plenty of room. How many of the prompt's tokens does the "
+        "engine compute?",
         request.pending,
         {
             length - early * size: "Memory is asked first, so the store is never asked for block "
@@ -83,23 +83,17 @@ def tokens_left_after_both_tiers(dice: Random) -> Question:
 
 def restart_that_is_fooled(dice: Random) -> Question:
     forgotten, *covered = dice.sample(MATTER, 4)
-    first, second, third, needless = dice.sample(HARMLESS, 4)
+    first, second, needless = dice.sample(HARMLESS, 3)
     fields = dice.sample([*covered, needless], 4)
 
     def hashed(changed: list[str]) -> bytes:
         return root(*(SETTINGS[name][name in changed] for name in fields))
 
-    options = {}
-    for pair in [
-        [forgotten, first],
-        [forgotten, dice.choice([*covered, needless])],
-        [dice.choice(covered), dice.choice([first, third])],
-        dice.sample([first, second, third], 2),
-    ]:
+    options, seen = {}, dice.choice(fields)
+    for pair in [[forgotten, first], [forgotten, seen], [second, seen], [first, second]]:
         one, other = sorted(pair)
-        option = f"A new `{one}` and a new `{other}`"
+        option = f"A change of `{one}` and `{other}`"
         if hashed(pair) != hashed([]):
-            [seen] = set(pair) & set(fields)
             options[option] = (
                 f"`{seen}` is in the root hash, so every name changes. That is only a miss."
             )

@@ -15,12 +15,12 @@ def kilobytes_left_by_kills(dice: Random) -> Question:
     return sum_of(
         "kilobytes_left_by_kills",
         f"A folder has {files} block files of {size} kB each, A and B among them. Four writers "
-        "then run, one after another. `in place` opens the block's own file for writing. `rename` "
-        "writes a temporary file with a random name, and then renames it. Nobody tidies up. How "
-        "many kB does the folder hold afterwards?\n\n"
+        "then run, one after another. `in_place` opens the block's own file for writing. "
+        "`by_rename` writes a temporary file with a random name, and then renames it. Nobody "
+        "tidies up. How many kB does the folder hold afterwards?\n\n"
         "| Block | Method | kB written | Killed? |\n|---|---|---|---|\n"
-        f"| A | `in place` | {torn} | yes |\n| B | `rename` | {first} | yes |\n"
-        f"| B | `rename` | {size} | no |\n| B | `rename` | {second} | yes |",
+        f"| A | `in_place` | {torn} | yes |\n| B | `by_rename` | {first} | yes |\n"
+        f"| B | `by_rename` | {size} | no |\n| B | `by_rename` | {second} | yes |",
         answer,
         {
             answer - torn + size: "Opening A for writing empties it, so its old bytes are gone.",
@@ -105,22 +105,22 @@ SEAL = Part(
         Mutation(
             "name + sum(kv)",
             "1 + sum(kv)",
-            "The checksum does not cover the name, so a sound file of another block passes.",
+            "The bug leaves the name out of the checksum, so another block's sound file passes.",
         ),
         Mutation(
             "name + sum(kv)",
             "name + len(kv)",
-            "That checks only the length, so changed numbers pass.",
+            "The bug checks only the name and the length, so changed numbers pass.",
         ),
         Mutation(
             "name + sum(kv)",
             "name + sum(kv[:2])",
-            "The checksum covers only the start of the KV, so damage after that passes.",
+            "The bug checks only the start of the KV, so damage after that passes.",
         ),
         Mutation(
             "name + sum(kv)",
             "name * sum(kv)",
-            "A file of zeros now has a matching checksum, and a power cut can leave such a file.",
+            "The bug gives a file of zeros a matching checksum. A power cut can leave such a file.",
         ),
     ],
     _damaged,

@@ -10,9 +10,8 @@ from kestrel.kernels.interface import Span
 def when_the_card_finishes(dice: Random) -> Question:
     while True:
         launch = dice.choice([8, 10, 12, 15, 20])
-        durations = dice.sample(
-            [*dice.choices(range(2, 7), k=4), *dice.sample(range(25, 55, 5), 2)], 6
-        )
+        durations = dice.choices(range(2, 7), k=4) + dice.sample(range(25, 55, 5), 2)
+        dice.shuffle(durations)
         ends, card_free = [], 0
         for launched, duration in enumerate(durations, 1):
             card_free = max(card_free, launched * launch) + duration
@@ -29,8 +28,8 @@ def when_the_card_finishes(dice: Random) -> Question:
         {
             6 * launch + sum(durations): "The CPU and the card work at the same time, so launches "
             "overlap with kernels.",
-            max(6 * launch, sum(durations)): "The slower side's total is only an estimate. Here "
-            "each side waits for the other at some point, so follow the kernels one by one.",
+            max(6 * launch, sum(durations)): "The slower side's total is only an estimate. No "
+            "kernel can start before its own launch ends, so follow them one by one.",
             launch + sum(durations): "That is the time as a graph. Launch by launch, the card "
             "sometimes has nothing to run.",
         },
@@ -41,11 +40,12 @@ def when_the_card_finishes(dice: Random) -> Question:
 
 
 def rows_of_padding(dice: Random) -> Question:
-    sizes, left = dice.choice([[1, 2, 4, 8], [1, 4, 8], [2, 4, 8]]), dice.randint(9, 10)
-    needs = sorted(dice.choices(range(1, 8), k=left))
-    while needs[-9] == needs[-1] or sum(need > needs[-9] for need in needs) < 5:
-        needs = sorted(dice.choices(range(1, 8), k=left))
-    running = [sum(need > step for need in needs) for step in range(needs[-1])]
+    sizes = dice.choice([[1, 2, 4, 8], [1, 4, 8], [2, 4, 8]])
+    while True:
+        needs = sorted(dice.choices(range(1, 8), k=dice.randint(9, 10)))
+        running = [sum(need > step for need in needs) for step in range(needs[-1])]
+        if 3 in running and set(running) & {5, 6, 7}:
+            break
     padded = [pad_to_graph([Span([0], 1, [0], True)] * n, sizes, 99) for n in running]
     added = [len(spans) - n if spans else 0 for spans, n in zip(padded, running, strict=True)]
     return sum_of(
@@ -77,7 +77,17 @@ def what_the_replay_writes(dice: Random) -> Question:
     x = [d, e]
     x[late] = f
     lines.insert(dice.randint(0, 3), f"factor = {later}")
-    both = [f if n == late else c for n in range(2)]
+    wrong, why = dice.choice(
+        [
+            (x, "A recording holds the first array's address. It never looks at the variable `x`."),
+            ([a, b], "A recording holds an array's address, so it sees a write into that array."),
+            (
+                [f if n == late else c for n in range(2)],
+                "The second write goes into the new array, which the recording knows nothing of.",
+            ),
+        ]
+    )
+    frozen = "The factor was passed as a plain number, so the recording keeps its old value."
 
     def out(values: list[int], times: int) -> str:
         return f"`{[value * times for value in values]}`"
@@ -93,14 +103,9 @@ def what_the_replay_writes(dice: Random) -> Question:
         f"replay = record(lambda: scale(x, factor, out))\n{listing}\nreplay()\n```",
         out(recorded, factor),
         {
-            out(x, later): "That is what eager mode gives. A replay runs none of the step's "
-            "Python, so it never looks at the variables again.",
-            out([a, b], factor): "A recording holds an array's address, and not a copy of its "
-            "numbers. So it sees a write into that array.",
-            out(recorded, later): "The factor was passed as a plain number, so the recording keeps "
-            "its old value.",
-            out(both, factor): "The second write goes into the new array, which the recording "
-            "knows nothing of.",
+            out(wrong, later): "\n\n".join([why, frozen]),
+            out(wrong, factor): why,
+            out(recorded, later): frozen,
         },
         f"The recording holds the first array, and the number {factor}. `x[{early}] = {c}` writes "
         f"into that array, which becomes `{recorded}`. The other lines only change Python's "

@@ -1,6 +1,5 @@
 """Questions on serving (day 30)."""
 
-import heapq
 from random import Random
 
 from kestrel.course.quiz.question import Question, choice_of, sum_of
@@ -64,60 +63,51 @@ def ttft_behind_a_miss(dice: Random) -> Question:
     )
 
 
-def _sends(waits: list[int], blocking: str) -> list[tuple[int, str]]:
-    """When each of three tasks sends its two tokens, on one event loop."""
-    ready = [(0, name, 0) for name in "ABC"]  # since when, which task, and its waits begun so far
-    now, sent = 0, []
-    while ready:
-        due, name, begun = heapq.heappop(ready)
-        now, wait = max(now, due), waits["ABC".index(name)]
-        if name in blocking:
-            sent += [(now + wait, name), (now + 2 * wait, name)]
-            now += 2 * wait
-            continue
-        if begun:
-            sent.append((now, name))
-        if begun < 2:
-            heapq.heappush(ready, (now + wait, name, begun + 1))
-    return sent
+def _sends(waits: list[int], a_starts: int, c_starts: int) -> list[tuple[int, str]]:
+    """When each name is sent, if B keeps the thread first, and the others start at these times."""
+    a, b, c = waits
+    sent = [(b, "B"), (2 * b, "B")]
+    for name, start, wait in [("A", a_starts, a), ("C", c_starts, c)]:
+        first = max(2 * b, start + wait)
+        sent += [(first, name), (first + wait, name)]
+    return sorted(sent, key=lambda each: each[0])
 
 
 def order_on_the_event_loop(dice: Random) -> Question:
+    def order(sent: list[tuple[int, str]]) -> str:
+        return f"`{' '.join(name for _, name in sent)}`"
+
     while True:
-        waits, blocking = dice.sample(range(2, 12), 3), dice.choice("ABC")
-        sent = _sends(waits, blocking)
-        runs = [sent, _sends(waits, ""), _sends(waits, "ABC")]
-        runs += [_sends(waits, other) for other in "ABC" if other != blocking]
-        answer, free, serial, *others = (f"`{' '.join(name for _, name in run)}`" for run in runs)
-        slips = dict.fromkeys(
-            others, f"It is {blocking} that keeps the thread. The other two pause at each `await`."
-        ) | {
-            free: "`time.sleep` does not pause a task. It keeps the thread, so no other task runs.",
-            serial: "A task that awaits gives the thread back, so the next one can start.",
+        a, b, c = waits = [dice.randint(3, 20), dice.randint(2, 6), dice.randint(2, 12)]
+        sent = _sends(waits, 0, 2 * b)
+        overlapped = sorted((n * waits[i], name) for i, name in enumerate("ABC") for n in (1, 2))
+        slips = {
+            order(overlapped): "`time.sleep` does not pause a task. It keeps the thread, so no "
+            "other task can run.",
+            "`A A B B C C`": "A task that awaits gives the thread back, so the next one can start.",
+            order(_sends(waits, 2 * b, 2 * b)): "A began its first sleep before B took the thread, "
+            "and that time keeps passing.",
+            order(_sends(waits, 0, 0)): "C cannot begin its first sleep until B has given up the "
+            "thread.",
         }
         times = [time for time, _ in sent]
-        if len(set(times[2:])) >= 3 and times[-1] != times[-2] and len(slips.keys() - {answer}) > 2:
+        if len(set(times[2:])) == 4 and len(slips.keys() - {order(sent)}) >= 3:
             break
-    calls = ", ".join(
-        f'{"blocks" if name == blocking else "awaits"}("{name}", {wait})'
-        for name, wait in zip("ABC", waits, strict=True)
-    )
     return choice_of(
         dice,
         "order_on_the_event_loop",
         "`gather` starts these three tasks in order, on one event loop. Only the sleeps take any "
-        "time. Of several tasks that are ready, the one that has been ready longest runs first. In "
-        "which order are the names sent?\n\n"
+        "time. In which order are the names sent?\n\n"
         "```python\nasync def awaits(name, seconds):\n    for _ in range(2):\n"
         "        await asyncio.sleep(seconds)\n        send(name)\n"
         "async def blocks(name, seconds):\n    for _ in range(2):\n"
         "        time.sleep(seconds)\n        send(name)\n"
-        f"await asyncio.gather({calls})\n```",
-        answer,
+        f'await asyncio.gather(awaits("A", {a}), blocks("B", {b}), awaits("C", {c}))\n```',
+        order(sent),
         slips,
-        f"{blocking} never pauses, so it keeps the thread for the first {times[1]} seconds. A task "
-        "that started before it has begun its first sleep, but cannot send until then. A task that "
-        f"comes after it cannot even start. So the names {answer} are sent at `{times}` seconds.",
+        f"A begins its first sleep at time 0. B never pauses, so it keeps the thread until time "
+        f"{2 * b}. Only then can C begin, or A wake up. So the names {order(sent)} are sent at the "
+        f"times `{times}`.",
     )
 
 
