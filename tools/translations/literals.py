@@ -6,16 +6,15 @@ It errs towards too many. A string that is never shown has itself as its transla
 import ast
 import re
 from collections.abc import Iterator, Sequence
-from itertools import count, product
+from itertools import product
 
-from kestrel.course.language.markdown import has_words, messages_of
-from kestrel.course.language.markup import reword_html
+from kestrel.course.language.markdown import has_words, messages_in_html, messages_of
 from kestrel.course.language.phrasebook import FIELD
 
 HOLE = "\ue000"  # around a field's expression, until the fields are numbered
 HOLES = re.compile(f"(?:{HOLE}[^{HOLE}]*{HOLE})+")
 FORMAT_FIELD = re.compile(r"(?<![\w}^\\])\{(?:[a-z_]{2,}|x)?(?::[^{}]*|![rs])?\}")
-MARKDOWN = re.compile(r"\n\n|^(?:```|\| |- |#+ )", re.M)
+MARKDOWN = re.compile(r"[.?:`]\n\n|\n\n[A-Z{`]|^(?:```|\| |- |#+ )", re.M)
 HTML = re.compile(r"</?(?:p|div|span|b|button|summary|details|svg|g|text|table|tr|li|h\d)\b")
 CODE_LIKE = re.compile(r"""[\w-]*[_.=/\\#@]\S*[^.]|.*(?:="|\w:\w.*;).*|def .*|[A-Z\d_]+""", re.S)
 UNSEEN_CALLS = re.compile(
@@ -38,8 +37,8 @@ def python_messages(source: str) -> Iterator[tuple[str, list[str]]]:
         expressions = [
             each[0].strip(HOLE).replace(HOLE * 2, " + ") for each in HOLES.finditer(text)
         ]
-        places = count()
-        numbered = HOLES.sub(lambda _: f"{{v{next(places)}}}", text)  # noqa: B023
+        first, *others = HOLES.split(text)
+        numbered = first + "".join(f"{{v{place}}}{rest}" for place, rest in enumerate(others))
         for passage in _passages(numbered):
             if has_words(passage) and not CODE_LIKE.fullmatch(re.sub("<a .*?>", "", passage)):
                 yield _renumbered(passage, expressions)
@@ -60,10 +59,7 @@ def _passages(text: str) -> list[str]:
     """The pieces in which it will be looked up."""
     if MARKDOWN.search(text):
         return messages_of(text)
-    found: list[str] = []
-    if HTML.search(text):
-        reword_html(text, lambda words: found.append(words.strip()) or words)  # type: ignore[func-returns-value]
-    return found or [text.strip()]
+    return messages_in_html(text) if HTML.search(text) else [text.strip()]
 
 
 def _strings(node: ast.AST) -> Iterator[str]:
@@ -132,9 +128,9 @@ def _wordings(node: ast.expr, fields: list[ast.expr]) -> list[str]:
             return _wordings(value, fields)
         case ast.IfExp(body=one, orelse=other) if _is_text(one) and _is_text(other):
             return _wordings(one, fields) + _wordings(other, fields)
-        case ast.BinOp(left=ast.Constant(value=str(text)), op=ast.Mult(), right=ast.Compare()):
-            return [text, ""]
-    fields.append(node := getattr(node, "value") if isinstance(node, ast.FormattedValue) else node)  # noqa: B009
+        case ast.BinOp(left=text, op=ast.Mult(), right=ast.Compare()) if _is_text(text):
+            return [*_wordings(text, fields), ""]
+    fields.append(node := node.value if isinstance(node, ast.FormattedValue) else node)
     return [_hole(ast.unparse(node))]
 
 

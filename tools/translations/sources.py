@@ -12,7 +12,7 @@ from babel.messages import Catalog
 from babel.messages.extract import extract
 
 from kestrel.course.checking.starters import starter_of
-from kestrel.course.language.markdown import messages_of
+from kestrel.course.language.markdown import has_words, messages_of
 from kestrel.course.language.speaking import catalogue_of
 from kestrel.course.manifest import DAYS
 from tools.book.places import ROOT
@@ -21,13 +21,25 @@ from tools.translations.literals import python_messages
 Message = tuple[str, list[str]]  # and notes for its translator
 COURSE = "kestrel/course"
 IN_ENGLISH = "book/reference.md"  # as is docs/
+# Other days draw with these days' figures, and check with their helpers.
+LENT_FIGURES = [f"{COURSE}/figures/day{day:02}.py" for day in (2, 6, 13, 17, 22)]
+LENT_CHECKS = [f"{COURSE}/exercises/{x}.py" for x in ("heavy/day07", "heavy/day09", "day27")]
+# A day's figures also show words from these.
+LABELS = {
+    8: ["kestrel/lessons/loops/tiling.py"],
+    28: ["kestrel/lessons/crashes/faults.py"],
+    30: [f"{COURSE}/figures/peers.txt"],
+}
 PATTERNS = {
     "checks": [
-        f"{COURSE}/{x}/*.py" for x in ("checking", "exercises", "exercises/heavy", "reader")
+        *LENT_CHECKS,
+        *(f"{COURSE}/{x}/*.py" for x in ("checking", "exercises", "exercises/heavy", "reader")),
     ],
     "kit": [
+        *LENT_FIGURES,
         *(f"{COURSE}/{x}/*.py" for x in ("display", "figures", "quiz")),
-        *(f"{COURSE}/{x}.py" for x in ("manifest", "language/markdown", "language/notebooks")),
+        *(f"{COURSE}/{x}.py" for x in ("manifest", "labs/gpu_records")),
+        *(f"{COURSE}/language/{x}.py" for x in ("markdown", "notebooks")),
         *(f"tools/book/{x}.py" for x in ("download", "edition", "exercises", "markers")),
         *(f"tools/book/{x}.py" for x in ("measuring", "quiz", "sliders", "source")),
         *("_toc.yml", "_config.yml"),
@@ -41,18 +53,20 @@ PATTERNS = {
 def files_by_catalogue() -> dict[str, list[Path]]:
     """A file belongs to the first catalogue that names it."""
     patterns = {
-        catalogue_of(day.number): [
+        catalogue_of(number): [
             f"notebooks/{day.notebook}",
-            f"{COURSE}/**/{catalogue_of(day.number)}.py",
+            f"{COURSE}/**/{catalogue_of(number)}.py",
+            *LABELS.get(number, []),
         ]
-        for day in DAYS.values()
+        for number, day in DAYS.items()
     }
-    patterns |= {f"book-{path.stem}": [f"book/{path.name}"] for path in ROOT.glob("book/*.md")}
-    files, taken = {}, {ROOT / IN_ENGLISH}
-    for name, wanted in sorted((patterns | PATTERNS).items(), key=lambda x: (x[0] in PATTERNS, x)):
-        found = [path for each in wanted for path in sorted(ROOT.glob(each)) if path not in taken]
-        taken |= set(found)
-        files[name] = found
+    patterns |= {f"book-{x.stem}": [f"book/{x.name}"] for x in sorted(ROOT.glob("book/*.md"))}
+    lent = {ROOT / path for path in (*LENT_FIGURES, *LENT_CHECKS)}
+    files, taken = dict[str, list[Path]](), {ROOT / IN_ENGLISH}
+    for name, wanted in (patterns | PATTERNS).items():
+        found = dict.fromkeys(path for each in wanted for path in sorted(ROOT.glob(each)))
+        files[name] = [x for x in found if x not in taken and (name in PATTERNS or x not in lent)]
+        taken |= set(files[name])
     return {name: found for name, found in files.items() if found}
 
 
@@ -110,7 +124,14 @@ def _settings(source: str) -> Iterator[Message]:
     return ((each, []) for each in found)
 
 
+def _table(source: str) -> Iterator[Message]:
+    """Its first line is printed, and the rest is shown."""
+    cells = re.split("[\t\n]", source.partition("\n")[2])
+    return ((each, []) for each in cells if has_words(each))
+
+
 READERS = {
+    ".txt": _table,
     ".md": _markdown,
     ".ipynb": _notebook,
     ".py": python_messages,

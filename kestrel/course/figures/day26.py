@@ -29,8 +29,8 @@ class Film(LRU):
         hits = [entry.fingerprint for entry in cache.lookup(request)]
         self.missed = chain[len(hits) :]
         found = f"{len(hits)} of its {len(chain)} blocks are cached"
-        fate = ", and are pinned while it runs." if hits else "."
-        self._add(f"A question about {name} arrives. {found}{fate}", dict.fromkeys(hits, HIT))
+        fate = f"{found}, and are pinned while it runs." if hits else f"{found}."
+        self._add(f"A question about {name} arrives. {fate}", dict.fromkeys(hits, HIT))
 
     def rank(self, fingerprint: bytes) -> float:
         self.ranks[fingerprint] = super().rank(fingerprint)

@@ -18,7 +18,7 @@ class Line:
     start: int  # of its words, in the SVG
     end: int
     x: str  # matplotlib places each line of a label by itself, so there this is empty
-    y: float
+    y: float  # which grows from one line to the next
 
     def leads_to(self, other: "Line", svg: str) -> bool:
         is_next = svg.count("<", self.end, other.start) == 2
@@ -55,7 +55,8 @@ def _lines(svg: str) -> Iterator[Line]:
         elif found[1] is not None:
             groups += [] if found[1].endswith("/") else [found[1]]
         elif "monospace" not in "".join([*groups, found[2]]) and (place := PLACE.search(found[2])):
-            y = float(place[2] or place[4])
+            is_upright = "rotate(-90)" in found[2]
+            y = float(place[2] or place[3 if is_upright else 4])
             yield Line(unescape(found[3]), *found.span(3), place[1] or "", y)
 
 

@@ -70,16 +70,21 @@ def reword_markdown(source: str, say: Say, say_html: Say, skip: str = "") -> str
     return "".join([*done, source[at:]])
 
 
-def messages_of(source: str) -> list[str]:
-    found: list[str] = []
-
-    def note(text: str) -> str:
-        if has_words(text):
-            found.append(text.strip())
+class _Notes(list[str]):
+    def take(self, text: str) -> str:
+        self.extend([text.strip()] * has_words(text))
         return text
 
-    reword_markdown(source, note, lambda html: reword_html(html, note))
-    return found
+
+def messages_of(source: str) -> list[str]:
+    notes = _Notes()
+    reword_markdown(source, notes.take, lambda html: reword_html(html, notes.take))
+    return notes
+
+
+def messages_in_html(html: str) -> list[str]:
+    reword_html(html, (notes := _Notes()).take)
+    return notes
 
 
 def translate_markdown(source: str, skip: str = "") -> str:

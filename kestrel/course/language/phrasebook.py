@@ -16,6 +16,7 @@ HAN = re.compile(r"[\u4e00-\u9fff]")
 QUOTED = re.compile(r"""`[^`]*`|\$[^$]*\$|<[^<>]*>|"[^"\n]*"|(?<!\w)'[^'\n]*'(?!\w)""")
 WORD = re.compile(r"(?<![\w./\\])[A-Za-z][a-z]+(?![\w(\[=/]|\.\w)", re.ASCII)
 PAUSE = re.compile(r"(?<=[.?!:;,]) +|(?<=[.?!:]\*\*) +| *\n\s*")
+COUNTED = re.compile(r"((?:\d[\d,.%]* )?)(.*?[^\s,])((?: \(?\d[\d,.%]*\)?)?)")
 FULL_WIDTH = dict(zip(".?!:;,", "。？！：；，", strict=True))
 LONG = 3  # words, from which a message does not match by chance
 MOST_PAUSES, MOST_SPLITS = 16, 24  # inside one message, and tried for its fields
@@ -106,9 +107,14 @@ class _Search:
         return self.known[text, short_too]
 
     def _as_one_message(self, text: str, short_too: bool) -> Iterator[Reading]:
+        """Code may have given it a capital, or put a number before or after it."""
+        if short_too and (counted := COUNTED.fullmatch(text)) and counted[2] != text:
+            cost, said = self._whole(counted[2], short_too)
+            yield Reading(cost + NAME, counted[1] + said + counted[3])
         for form in dict.fromkeys([text, text[:1].lower() + text[1:]]):
             if form in self.messages and (short_too or _is_long(form)):
-                yield Reading(0, self.messages[form] if HAN.search(self.messages[form]) else text)
+                said = text if self.messages[form] == form else self.messages[form]
+                yield Reading(JOIN * (form != text), said)
             for template in self.templates:
                 first, *others = template.pieces
                 if (short_too or template.is_long) and form.startswith(first):
