@@ -79,6 +79,8 @@ parts:
       - file: book/reference
       - file: book/teaching
       - file: book/grading
+      - file: book/project-marks
+      - file: book/sample-report
   - caption: The engine's manual
     chapters:
       - file: docs/api

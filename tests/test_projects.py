@@ -150,7 +150,7 @@ def test_no_other_budget_and_no_chapters_scheduler_earns_half_of_project_4s_resu
     shares = [promises.score(Scheduler, budget=budget).share for budget in (40, 48, 384, 512)]
     assert [round(100 * share) for share in shares] == [39, 16, 12, 12]
     assert promises.score(ShortWaits, [100], budget=44).share < 0.44
-    assert "| 65% at load 1 |" in brief(4)
+    assert "| 65% at load 1," in brief(4)
 
 
 def test_the_clock_is_the_pretend_one_and_the_reply_is_hidden():

@@ -10,6 +10,7 @@ from kestrel.course.grading.chapters import texts_in
 from kestrel.course.grading.classwork import Classwork
 from kestrel.course.grading.gradebook import WHY_NO_TOTAL, Entry
 from kestrel.course.grading.notices import by_reason, days_text
+from kestrel.course.grading.students import Student
 
 
 def tell_what_counts(classwork: Classwork, has_totals: bool, is_told: bool) -> None:
@@ -31,8 +32,8 @@ def tell_what_is_optional(names: Sequence[str]) -> None:
         notes.print("To count them, use --further.")
 
 
-def tell_of_files(classwork: Classwork) -> None:
-    for student in classwork.students:
+def tell_of_files(students: Sequence[Student]) -> None:
+    for student in students:
         for notice in by_reason(student.notices):
             say(f"{notice.file}: {notice.text}")
         if not student.files:

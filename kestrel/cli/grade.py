@@ -18,13 +18,14 @@ if TYPE_CHECKING:
 
 ROSTER = "The class, as a CSV file from Canvas, Moodle or Blackboard, or a list of names."
 DUE = "The deadline, for Blackboard, whose files say when they came."
+GRADES = Path("grades.csv")
 Encoding = Annotated[str | None, Option(help="Of the CSV files, such as cp1251.")]
 
 
 @app.command()
 def grade(
     folder: Annotated[Path, Argument(help="A folder of hand-ins, or a zip.", metavar="PATH")],
-    out: Annotated[Path, Option(help="The CSV to write.", dir_okay=False)] = Path("grades.csv"),
+    out: Annotated[Path, Option(help="The CSV to write.", dir_okay=False)] = GRADES,
     checks: Annotated[Path | None, Option(help="A Python file of private checks.")] = None,
     timeout: Annotated[float, Option(help="Seconds for each cell or check.", min=1)] = 120,
     memory_gib: Annotated[float, Option(help="Memory for each notebook.", min=0.1)] = 4,
@@ -47,6 +48,13 @@ def grade(
     ] = None,
     encoding: Encoding = None,
     exam: Annotated[Path | None, Option(help="The file that the papers were drawn from.")] = None,
+    project: Annotated[
+        int | None, Option(help="Mark this project, and no exercises.", min=1, max=5)
+    ] = None,
+    sheet: Annotated[
+        Path | None,
+        Option(help="A project's mark sheet, if you moved it.", exists=True, dir_okay=False),
+    ] = None,
     chapters: Annotated[
         Path | None,
         Option(help="The notebooks as you gave them out.", exists=True, file_okay=False),
@@ -58,7 +66,7 @@ def grade(
         bool, Option("--no-sandbox", help="Run students' code with your rights.")
     ] = False,
 ) -> None:
-    """Mark the exercises in students' work. Their code runs in a sandbox."""
+    """Mark the exercises in students' work, or a project. Their code runs in a sandbox."""
     with _course_extra():
         from kestrel.cli._grade_notes import (
             tell_of_files,
@@ -66,6 +74,7 @@ def grade(
             tell_what_counts,
             tell_what_is_optional,
         )
+        from kestrel.cli._grade_project import mark_project, tell_what_is_left
         from kestrel.course.grading.adjust import read_adjustments
         from kestrel.course.grading.classwork import Classwork
         from kestrel.course.grading.gradebook import entries_of
@@ -75,6 +84,7 @@ def grade(
         from kestrel.course.grading.launch import prepare
         from kestrel.course.grading.marking import Rules
         from kestrel.course.grading.private import require_known_names
+        from kestrel.course.grading.projects.rubrics import RUBRICS
         from kestrel.course.grading.report import write_report
         from kestrel.course.grading.roster import read_roster
         from kestrel.course.grading.sandbox import require_hidden
@@ -82,10 +92,16 @@ def grade(
         from kestrel.course.grading.weights import read_weights
         from kestrel.course.manifest import CHAPTERS
 
+    if project:
+        report = report or Path(f"project{project}")
+        _refuse_for_a_project(checks=checks, days=days, further=further, weights=weights)
+        _refuse_for_a_project(exam=exam, chapters=chapters, out=out != GRADES)
+    elif sheet:
+        raise ValueError("--sheet is for a project. Say which with --project.")
     for flag, given in {"weights": weights, "adjust": adjust, "late": late, "due": due}.items():
         if given and not report:
             raise ValueError(f"--{flag} is for the gradebook. Name its folder with --report.")
-    paths = list(filter(None, [folder, out, checks, roster, weights, adjust, exam]))
+    paths = list(filter(None, [folder, out, checks, roster, weights, adjust, exam, sheet]))
     if report:
         _require_free(report, "gradebook.csv", *paths)
     require_known_names(checks)
@@ -96,6 +112,34 @@ def grade(
     if rules.is_sandboxed:
         require_hidden([*paths, report or out])
     prepare(rules.is_sandboxed)
+    if project and report:
+        kept = report.parent / f"{report.resolve().name}-marking"
+        sheet = sheet or kept / "sheet.csv"
+        if rules.is_sandboxed:
+            require_hidden([kept])
+        if kept.resolve().is_relative_to(folder.resolve()):
+            raise ValueError(
+                f"The secret would be among the hand-ins. Move --report out of {folder}."
+            )
+        with _saying_why_not(kept):
+            marks, notices = mark_project(
+                RUBRICS[project],
+                hand_ins=folder,
+                kept=kept,
+                sheet=sheet,
+                roster=listed,
+                adjust=adjust,
+                rule=rule,
+                due=due,
+                encoding=encoding,
+                rules=rules,
+                jobs=jobs or usable_cpus(),
+            )
+        with _writing(report):
+            heading = title or f"Project {project}"
+            write_report(report, marks, notices, listed, column, heading, "project.html")
+        tell_what_is_left(marks, sheet, has_roster=bool(roster))
+        return
     with tempfile.TemporaryDirectory() as scratch:
         classwork = Classwork(folder, Path(scratch), rules, listed, _days(days))
         students = [each for each in classwork.students if each.is_someone]
@@ -116,7 +160,7 @@ def grade(
             write_report(report, entries, notices, listed, column, title or NEW_TITLE)
         if column and not column.most:
             notes.print(f"The import gives {column.heading!r} the exercises' own points.")
-    tell_of_files(classwork)
+    tell_of_files(classwork.students)
     tell_of_gaps(entries, has_totals=bool(report), has_roster=bool(roster))
 
 
@@ -163,6 +207,12 @@ def _course_extra() -> Iterator[None]:
         raise ValueError(f"Grading needs {error.name}: install the `course` extra.") from error
 
 
+def _refuse_for_a_project(**flags: object) -> None:
+    for flag, given in flags.items():
+        if given:
+            raise ValueError(f"--{flag} is for exercises, so it cannot go with --project.")
+
+
 def _require_free(folder: Path, ours: str, *needed: Path) -> None:
     """An earlier folder of ours is renamed. No other may be."""
     is_empty = folder.is_dir() and not any(folder.iterdir())
@@ -177,13 +227,19 @@ def _require_free(folder: Path, ours: str, *needed: Path) -> None:
 def _writing(path: Path) -> Iterator[None]:
     from kestrel.course.grading.outputs import set_aside
 
-    try:
+    with _saying_why_not(path):
         if earlier := set_aside(path):
             notes.print(f"The earlier {path} is now {earlier}.")
         yield
+    print(f"Wrote {path}.")
+
+
+@contextmanager
+def _saying_why_not(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise ValueError(f"{path} could not be written: {error}") from error
-    print(f"Wrote {path}.")
 
 
 def _days(text: str) -> list[int]:

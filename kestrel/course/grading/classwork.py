@@ -47,7 +47,7 @@ class Classwork:
             student.notices += hand_in.notices
         pairs = [(student, each) for student in self.students for each in student.work]
         if not pairs:
-            said = [x.notices[-1].text for x in self.students if x.has_other_days][:1]
+            said = [x.text for each in self.students for x in _not_asked_for(each)][:1]
             raise ValueError(
                 f"There are no .ipynb files or answers to mark in {path}. {''.join(said)}".strip()
             )
@@ -145,10 +145,14 @@ def _is_theirs(student: Student, work: Submission) -> bool:
     return len(papers) == 1
 
 
+def _not_asked_for(student: Student) -> list[Notice]:
+    return [each for each in student.notices if "not asked for" in each.text]
+
+
 def _nothing_to_mark(student: Student) -> list[Submission]:
     if not student.is_someone:
         return []
     notices = student.notices[-1:]
     if student.has_other_days:
-        notices = [each for each in student.notices if "not asked for" in each.text][:1]
+        notices = _not_asked_for(student)[:1]
     return [Submission(x.student, x.file, None, [], x.text) for x in notices]

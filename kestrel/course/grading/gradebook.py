@@ -15,6 +15,8 @@ WHY_NO_TOTAL = {
     "absent": "Nothing was handed in.",
     "unreadable": "Some of the work could not be read.",
     "other day": "The work is of another day.",
+    "other work": "No file holds this project.",
+    "to mark": "Some rows of the rubric have no mark.",
     NOT_GRADED: "Some of the work was not graded.",
     "how late?": "The work is late, and it is not known by how much.",
 }

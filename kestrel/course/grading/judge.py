@@ -56,6 +56,7 @@ class Line:
 
     def __init__(self, connection: socket.socket) -> None:
         self.connection, self.incoming = connection, connection.makefile("rb")
+        self.calls: SimpleQueue[Any] = SimpleQueue()  # from a project's bench, to a running cell
 
     def send(self, kind: str, name: str, text: str) -> None:
         self.connection.sendall(f"{json.dumps([kind, name, text])}\n".encode())
@@ -155,7 +156,11 @@ def _listen(line: Line, cells: SimpleQueue[str]) -> None:
     """The kernel ends with the grader, even in the middle of a cell."""
     try:
         while True:
-            cells.put(pickle.load(line.incoming))
+            match pickle.load(line.incoming):
+                case str() as cell:
+                    cells.put(cell)
+                case call:
+                    line.calls.put(call)
     finally:
         kill_group(psutil.Process())
 

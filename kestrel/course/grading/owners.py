@@ -14,6 +14,7 @@ from kestrel.course.manifest import DAYS
 
 SLUGS = "|".join(day.slug for day in DAYS.values())
 DAY_IN_NAME = re.compile(rf"[ _-]*(?<![a-z])day[ _-]?(\d\d?)(?!\d)(_({SLUGS}))?", re.I)
+PROJECT_IN_NAME = re.compile(r"[ _-]*(?<![a-z])project[ _-]?[1-5](?!\d)", re.I)
 # NAME_LATE_USER_FILE_what they called it. With anonymous marking there is no name.
 CANVAS = re.compile(
     r"(?:(?P<name>\w+?)_)??(?P<late>LATE_)?(?P<id>\d+|anon_[^\W_]+)_"
@@ -162,7 +163,7 @@ def _by_hand(file: File, wrappers: tuple[str, ...], assignment: str) -> Owned:
 
 
 def _named(name: str) -> str:
-    return DAY_IN_NAME.sub("", ENDINGS.sub("", name)).strip(" _-")
+    return PROJECT_IN_NAME.sub("", DAY_IN_NAME.sub("", ENDINGS.sub("", name))).strip(" _-")
 
 
 def _wrappers(paths: list[tuple[str, ...]]) -> tuple[str, ...]:

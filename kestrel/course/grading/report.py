@@ -55,6 +55,7 @@ def write_report(
     roster: Roster,
     column: Column | None,
     title: str,
+    summary_page: str = "summary.html",
 ) -> None:
     make_folder(out)
     write_table(out / "gradebook.csv", gradebook_rows(entries))
@@ -76,7 +77,7 @@ def write_report(
     write_uploads(out, "feedback", returned, roster)
     names = dict.fromkeys(name for each in entries for name in each.weights)
     summary = _rendered(
-        "summary.html",
+        summary_page,
         title=title,
         entries=list(zip(entries, pages, strict=True)),
         outcomes=sorted((outcome_of(name, entries) for name in names), key=lambda x: x.share),

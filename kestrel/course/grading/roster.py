@@ -101,7 +101,7 @@ def read_roster(path: Path | None, encoding: str | None = None) -> Roster:
         return Roster()
     header, rows = read_table(path, HEADINGS, encoding, _header_of_a_list)
     points = next((row for row in rows if "points possible" in map(str.casefold, row.values())), {})
-    people = [_person(row) for row in rows if row is not points and not _is_summary(row)]
+    people = [_person(row) for row in rows if row is not points and not is_summary(row)]
     if not (people := [person for person in people if letters(person.name)]):
         raise ValueError(f"{path} lists nobody.")
     seen: set[Person] = set()
@@ -118,7 +118,7 @@ def _header_of_a_list(rows: list[list[str]]) -> list[str] | None:
     def kinds(row: list[str]) -> list[str]:
         return ["email" if "@" in x else "id" if re.search(r"\d", x) else "name" for x in row if x]
 
-    shapes = [kinds(row) for row in rows if not _is_summary(dict(zip(row, row, strict=True)))]
+    shapes = [kinds(row) for row in rows if not is_summary(dict(zip(row, row, strict=True)))]
     header = max(shapes, key=len, default=[])
     if any(shape != header and {*shape, *header} != {"name"} for shape in shapes):
         return None  # such as a header that is not known
@@ -127,7 +127,7 @@ def _header_of_a_list(rows: list[list[str]]) -> list[str] | None:
     return header if len({*header}) == len(header) else None
 
 
-def _is_summary(row: Row) -> bool:
+def is_summary(row: Row) -> bool:
     """Such as "Total, 24"."""
     return bool(SUMMARY.fullmatch("".join(filter(str.isalpha, "".join(row.values()).casefold()))))
 

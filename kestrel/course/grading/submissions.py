@@ -13,6 +13,7 @@ from kestrel.course.grading.chapters import filled_in
 from kestrel.course.grading.exam import Stamp, stamp_in
 from kestrel.course.grading.notebook import (
     Cell,
+    code_in,
     day_of_exercise,
     days_answered,
     days_begun,
@@ -26,6 +27,7 @@ from kestrel.course.grading.owners import (
     Owned,
     newest_attempts,
 )
+from kestrel.course.grading.projects.rubrics import HAND_IN, projects_in
 from kestrel.course.manifest import CHAPTERS, DAYS
 
 MAX_BYTES = 50_000_000
@@ -47,6 +49,7 @@ class Submission:
     beside: dict[str, Path] = field(default_factory=dict)  # the files that its code may open
     is_from_site: bool = False
     doubts: dict[str, str] = field(default_factory=dict)  # why a fail may not be fair, by exercise
+    projects: tuple[int, ...] = ()  # whose benches it imports
 
     @property
     def days(self) -> list[int]:
@@ -57,7 +60,11 @@ class HandIn:
     """One student's `work`, and `notices` on what an instructor should look at."""
 
     def __init__(
-        self, files: Sequence[Owned], days: Collection[int] = DAYS, chapters: Path = CHAPTERS
+        self,
+        files: Sequence[Owned],
+        days: Collection[int] = DAYS,
+        chapters: Path = CHAPTERS,
+        project: int | None = None,
     ) -> None:
         self.days, self.chapters = days, chapters
         self.work: list[Submission] = []
@@ -65,11 +72,16 @@ class HandIn:
         self.has_other_days = False
         self.files = files = self._newest_attempts(files)
         self._beside = cache(self._files_under)
+        if project:
+            self._take_project(project)
+        else:
+            self._take_days()
+
+    def _take_days(self) -> None:
         answers, scripts = [], []
-        for each in files:
+        for each in self.files:
             name, answer = each.parts[-1].lower(), ANSWER.fullmatch(each.parts[-1])
-            is_notebook = ".ipynb" in name and name.endswith((".ipynb", ".json", ".txt"))
-            if is_notebook or (name.endswith(".zip") and each.file.problem):  # it may hold any day
+            if _may_be_a_notebook(each):
                 self._take(each, self._read(each))
             elif problem := _problem(each.file):
                 self._skip(each, problem)
@@ -87,10 +99,34 @@ class HandIn:
             script = self._read(each, is_script=True)
             if script.days and in_notebooks.issuperset(script.days):
                 self._skip(each, "The same day is in a notebook, which is marked instead.")
-            elif script.problem and not script.days:
+            elif script.problem and not script.days and not script.projects:
                 self._skip(each, script.problem)
             else:
                 self._take(each, script)
+
+    def _take_project(self, number: int) -> None:
+        """Its notebooks, or else its scripts. The other files lie beside them when they run."""
+        notebooks = [(each, self._read(each)) for each in self.files if _may_be_a_notebook(each)]
+        scripts = [x for x in self.files if x.parts[-1].lower().endswith(".py")]
+        for found in notebooks, [(each, self._read(each, is_script=True)) for each in scripts]:
+            for each, work in found:
+                is_named = HAND_IN in code_in(work.cells) and not work.projects
+                if number in work.projects or is_named:
+                    self.work.append(replace(work, problem=None))
+                elif found is not notebooks:
+                    pass
+                elif not work.cells:
+                    self._skip(each, work.problem or "It is empty.")
+                    self.work.append(replace(work, problem=work.problem or "It is empty."))
+                elif work.projects:
+                    self._skip(each, f"It holds project {work.projects[0]}.")
+                else:
+                    self._skip(each, f"It does not import the bench of project {number}.")
+            if any(not work.problem for work in self.work):
+                return
+        for each in self.files:
+            if not _may_be_a_notebook(each):
+                self._skip(each, _problem(each.file) or "It is not the project's notebook.")
 
     def _newest_attempts(self, files: Sequence[Owned]) -> list[Owned]:
         newest = set(newest_attempts(files))
@@ -104,6 +140,11 @@ class HandIn:
         self.notices.append(Notice(each.label, each.file.name, f"Not marked. {why}"))
 
     def _take(self, each: Owned, work: Submission) -> None:
+        if work.projects and not work.paper and not any(cell.checks for cell in work.cells):
+            self.has_other_days, number = True, work.projects[0]
+            said = f"It holds project {number}, which was not asked for. Use `--project {number}`."
+            self._skip(each, said)
+            return
         first, *more = [day for day in work.days if day in self.days] or [0]
         holds = f"It holds {days_text(work.days)}"
         if misnamed := [day for day in _days_named(each.parts[-1]) if day not in work.days]:
@@ -133,9 +174,10 @@ class HandIn:
         first, *more = days or [0]
         beside = self._beside(each.parts[:-1])
         name = each.file.name
-        return Submission(
+        work = Submission(
             each.label, name, first or None, cells, problem or None, (*more,), paper, beside
         )
+        return replace(work, projects=tuple(projects_in(cells)))
 
     def _files_under(self, folder: tuple[str, ...]) -> dict[str, Path]:
         found: dict[str, Path] = {}
@@ -177,6 +219,13 @@ class HandIn:
             parts = {f"my_kestrel/{x.parts[-1]}": x.file.path for x, _ in files}
             work = Submission(each.label, _folder_of(each), day, cells, None, beside=parts)
             self.work.append(replace(work, is_from_site=True, doubts=doubts))
+
+
+def _may_be_a_notebook(each: Owned) -> bool:
+    """A zip that could not be opened may hold anything."""
+    name = each.parts[-1].lower()
+    is_notebook = ".ipynb" in name and name.endswith((".ipynb", ".json", ".txt"))
+    return is_notebook or (name.endswith(".zip") and bool(each.file.problem))
 
 
 def _folder_of(answer: Owned) -> str:

@@ -16,6 +16,7 @@ LEVELS = Level("L1", 8 << 10, ways=4), Level("L2", 128 << 10, ways=8)
 L1_MISS, L2_MISS, STRIP = 10, 60, 10  # what each costs, in cycles
 PER_LINE = LINE // 4  # cells
 MOST_STRIPS = 1_000_000
+MOST_PADDING = 1_000_000  # lines. Far more would make addresses overflow, and the grids overlap
 
 Strip = tuple[int, int, int, int]  # the step, the row, the first column, and one past the last
 Order = Callable[[int, int, int], Iterable[Strip]]  # from the rows, the columns and the steps
@@ -40,27 +41,33 @@ class Score(NamedTuple):
         return f"{self.cycles:.2f} cycles an update: {misses}, {self.strips:,} strips"
 
 
+def listed(order: Order, rows: int, columns: int, steps: int) -> np.ndarray:
+    """The strips of `order`, one to a row, whether or not they are legal."""
+    found = list(islice(order(rows, columns, steps), MOST_STRIPS + 1))
+    if len(found) > MOST_STRIPS:
+        raise ValueError(f"An order may have at most {MOST_STRIPS:,} strips.")
+    strips = np.array(found) if found else np.empty((0, 4), np.int64)
+    if strips.ndim != 2 or strips.shape[1] != 4 or strips.dtype.kind != "i":
+        raise ValueError("A strip is four whole numbers: step, row, first, last.")
+    return strips
+
+
 def checked(order: Order, rows: int, columns: int, steps: int) -> np.ndarray:
     """The strips of `order`, one to a row, or a ValueError that names the first illegal one.
 
     Step t reads grid t % 2 and writes the other. Both grids have the border, which never changes.
     """
-    listed = list(islice(order(rows, columns, steps), MOST_STRIPS + 1))
-    if len(listed) > MOST_STRIPS:
-        raise ValueError(f"An order may have at most {MOST_STRIPS:,} strips.")
-    strips = np.array(listed) if listed else np.empty((0, 4), np.int64)
-    if strips.ndim != 2 or strips.shape[1] != 4 or strips.dtype.kind != "i":
-        raise ValueError("A strip is four whole numbers: step, row, first, last.")
+    strips = listed(order, rows, columns, steps)
     step, row, first, last = strips.T
     inside = (step >= 0) & (step < steps) & (row >= 1) & (row < rows - 1)
     inside &= (first >= 1) & (last < columns)
     if not (fine := inside & (first < last)).all():
-        raise ValueError(f"The strip {listed[fine.argmin()]} is empty, or is not inside the grid.")
+        strip = tuple(strips[fine.argmin()].tolist())
+        raise ValueError(f"The strip {strip} is empty, or is not inside the grid.")
     ages = np.zeros((2, rows, columns), np.int64)  # the steps that each cell's value has had
     if (bad := _first_illegal(strips, ages)) >= 0:
-        raise ValueError(
-            f"The strip {listed[bad]} reads a cell too early, or after it was replaced."
-        )
+        strip = tuple(strips[bad].tolist())
+        raise ValueError(f"The strip {strip} reads a cell too early, or after it was replaced.")
     if len(left := np.argwhere(ages[steps % 2, 1:-1, 1:-1] != steps) + 1):
         raise ValueError(f"The cell {tuple(left[0].tolist())} never had its last step.")
     return strips
@@ -68,8 +75,9 @@ def checked(order: Order, rows: int, columns: int, steps: int) -> np.ndarray:
 
 def score(order: Order, row_padding: int = 0, grid_padding: int = 0) -> Score:
     """Check `order`, and simulate it. The paddings are unused lines after each row and grid."""
-    if not all(isinstance(n, int | np.integer) and n >= 0 for n in (row_padding, grid_padding)):
-        raise ValueError("A padding is a whole number of lines, 0 or more.")
+    for padding in row_padding, grid_padding:
+        if not (isinstance(padding, int | np.integer) and 0 <= padding <= MOST_PADDING):
+            raise ValueError(f"A padding is a whole number of lines, from 0 to {MOST_PADDING:,}.")
     strips = checked(order, ROWS, COLUMNS, STEPS)
     pitch = COLUMNS + PER_LINE * row_padding
     grid = ROWS * pitch + PER_LINE * grid_padding

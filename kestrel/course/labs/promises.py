@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kestrel.course.labs.short_waits import BLOCK, Arrival, BrokenRule, audit_shares
+from kestrel.course.labs.short_waits import BLOCK, Arrival, BrokenRule, Kind, audit_shares
 from kestrel.engine.cache import Cache
 from kestrel.engine.params import SamplingParams
 from kestrel.engine.pool import BlockPool
@@ -102,7 +102,7 @@ def traffic(seed: int, load: float = 1.0) -> list[Arrival]:
 
 
 def play(
-    kind: type[Scheduler], arrivals: Sequence[Arrival], seats: int = SEATS, budget: int = BUDGET
+    kind: Kind, arrivals: Sequence[Arrival], seats: int = SEATS, budget: int = BUDGET
 ) -> list[Outcome]:
     """Serve the arrivals with no model. The scheduler cannot see how long a reply will be."""
     for _, prompt, reply in arrivals:
@@ -144,7 +144,7 @@ def play(
 
 
 def score(
-    kind: type[Scheduler],
+    kind: Kind,
     seeds: Iterable[int] = MARKED_SEEDS,
     *,
     load: float = 1.0,

@@ -34,9 +34,11 @@ class Launch(NamedTuple):
 Plan = Callable[[int, int, int], Sequence[Launch]]  # from the tokens, the vocabulary and the width
 
 
-def run(plan: Plan, tokens: int, vocabulary: int = VOCABULARY, width: int = WIDTH) -> list[Trace]:
+def run(
+    plan: Plan, tokens: int, vocabulary: int = VOCABULARY, width: int = WIDTH, seed: int = 0
+) -> list[Trace]:
     """Trace each launch in turn. A wrong answer, or a race between programs, is a ValueError."""
-    arguments = hidden, table, targets, _, out, *_ = _arguments(tokens, vocabulary, width)
+    arguments = hidden, table, targets, _, out, *_ = _arguments(tokens, vocabulary, width, seed)
     right = (hidden.double() @ table.double().T).log_softmax(1)[torch.arange(tokens), targets]
     traces = []
     for kernel, grid, constants in plan(tokens, vocabulary, width):
@@ -64,10 +66,12 @@ def busiest(launch: Trace) -> int:
     return max(moved)
 
 
-def score(plan: Plan, tokens: int, vocabulary: int = VOCABULARY, width: int = WIDTH) -> int:
+def score(
+    plan: Plan, tokens: int, vocabulary: int = VOCABULARY, width: int = WIDTH, seed: int = 0
+) -> int:
     """The KiB of `busiest`, summed over the launches. Each must fit on a T4 with no spills."""
-    traces = run(plan, tokens, vocabulary, width)
-    arguments = _arguments(tokens, vocabulary, width)
+    traces = run(plan, tokens, vocabulary, width, seed)
+    arguments = _arguments(tokens, vocabulary, width, seed)
     for kernel, _, constants in plan(tokens, vocabulary, width):
         needs, name = report(kernel, T4, *arguments, **constants), kernel.fn.__name__
         if needs.spilled_bytes:
@@ -79,9 +83,9 @@ def score(plan: Plan, tokens: int, vocabulary: int = VOCABULARY, width: int = WI
     return round(sum(map(busiest, traces)) / 1024)
 
 
-def _arguments(tokens: int, vocabulary: int, width: int) -> tuple[Any, ...]:
+def _arguments(tokens: int, vocabulary: int, width: int, seed: int) -> tuple[Any, ...]:
     """Scores pass 100 in both directions. Targets include the first and the last column."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     hidden = random.normal(0, width**-0.5, (tokens, width))
     hidden[1::2] *= 50  # the other tokens have flat rows, in which every column counts
     table = random.normal(0, 1, (vocabulary, width))

@@ -61,22 +61,26 @@ def blocks_of(visit: Visit, order: Sequence[str]) -> Blocks:
     return blocks
 
 
+def answer(plan: Plan, visit: Visit, memory: PrefixTree, disk: PrefixTree) -> tuple[int, int]:
+    """Put one visit through both caches. Return the blocks that it computes, and that it writes."""
+    blocks = blocks_of(visit, plan.arrange(visit))
+    chain = [name for part in blocks.values() for name in part]
+    stored = len(list(takewhile(disk.entries.__contains__, chain)))
+    plan.tell(visit, blocks)
+    hits = max(serve(memory, chain, MEMORY), stored)
+    if (wish := plan.save(visit, blocks, stored)) < 0:
+        raise ValueError(f"`save` must return 0 or more, not {wish}.")
+    kept = chain[:wish]
+    return len(chain) - hits, len(kept) - serve(disk, kept, DISK)
+
+
 def replay(kind: Callable[[], Plan], traffic: Sequence[Visit]) -> list[tuple[int, int]]:
     """Each visit's computed and written blocks. Half-way, memory and the plan are made anew."""
     disk, costs, half = PrefixTree(LRU()), list[tuple[int, int]](), len(traffic) // 2
     for life in traffic[:half], traffic[half:]:
         plan = kind()
         memory = PrefixTree(plan.policy)
-        for visit in life:
-            blocks = blocks_of(visit, plan.arrange(visit))
-            chain = [name for part in blocks.values() for name in part]
-            stored = len(list(takewhile(disk.entries.__contains__, chain)))
-            plan.tell(visit, blocks)
-            hits = max(serve(memory, chain, MEMORY), stored)
-            if (wish := plan.save(visit, blocks, stored)) < 0:
-                raise ValueError(f"`save` must return 0 or more, not {wish}.")
-            kept = chain[:wish]
-            costs.append((len(chain) - hits, len(kept) - serve(disk, kept, DISK)))
+        costs += [answer(plan, visit, memory, disk) for visit in life]
     return costs
 
 
