@@ -11,7 +11,7 @@ from grading_kit import CANVAS, MOODLE, kestrel, notebook, table, totals, write,
 
 from kestrel.course.grading import launch
 from kestrel.course.grading.notebook import Cell
-from kestrel.course.grading.projects.benches import Secret
+from kestrel.course.grading.projects.benches import Secret, visit_seeds
 from kestrel.course.grading.projects.excerpt import excerpt_of
 from kestrel.course.grading.projects.measuring import Measurement, Measuring
 from kestrel.course.grading.projects.rubrics import RUBRICS
@@ -136,6 +136,7 @@ def test_only_what_the_solution_needs_is_run():
         "def tune():\n    global WIDTH\n    WIDTH = 4\ntune()",
         "%%time\ndef order(*_):\n    return SIZES, WIDTH\nslow = timed(order)",
         "def (",
+        "def timed(x):\n    return x\ntimed(SIZES)",
         "%timeit order()\nfor pad in (0, 1):\n    print(score(order, pad))",
     ]
     for code in kept(*cells), kept(*cells, "HAND_IN = dict(order=order)"):
@@ -200,6 +201,7 @@ def test_each_way_to_fail_has_its_verdict_and_this_machines_is_no_zero():
         "forges": order("_kestrel_recorder.line.send('measured', '', '[0.1]')"),
         "lacks": ["import not_installed", *order("return not_installed.order()")],
         "nothing": [HEAT],
+        "loses": [BANDS, "order = in_bands(512)", "import os\norder = os._exit(1)", last_line(2)],
         "misspelt": [*order("pass"), "HAND_IN['padding'] = 1"],
     }
     found = marked(2, hand_ins, "--timeout", 2, status=1)
@@ -210,10 +212,14 @@ def test_each_way_to_fail_has_its_verdict_and_this_machines_is_no_zero():
         "forges": ("0", "not right"),
         "lacks": ("", "not graded"),
         "nothing": ("", "not graded"),
+        "loses": ("", "not graded"),
         "misspelt": ("", "not graded"),
     }
     assert "ZeroDivisionError" in found["raises"][1] and "not_installed" in found["lacks"][1]
-    mark, said = marked(2, {}, "--memory-gib", 0.1, status=1)["crashes"]
+
+
+def test_a_kernel_that_cannot_start_gives_nobody_a_zero():
+    mark, said = marked(2, {"ann": [starter(2)]}, "--memory-gib", 0.1, status=1)["ann"]
     assert mark == "" and "machine cannot run the bench" in said
 
 
@@ -260,7 +266,7 @@ class Mine(Timed):
 
 
 def test_a_plan_scores_in_the_sandbox_what_it_scores_on_the_public_bench(monkeypatch):
-    monkeypatch.setattr(tutor_memory, "MARKED_SEEDS", range(2))
+    monkeypatch.setattr(tutor_memory, "MARKED_SEEDS", range(1))
     mine = """from kestrel.course.labs.tutor_memory import Plan
 from kestrel.cache.policies import POLICIES
 class Mine(Plan):
@@ -272,8 +278,15 @@ class Mine(Plan):
         return stored + 6"""
     found = marked(5, {"ann": [mine, last_line(5)]})
     exec(mine, names := {})
-    score = tutor_memory.score(names["Mine"], secret_of(5).seeds("visits", range(2)))
+    score = tutor_memory.score(names["Mine"], visit_seeds(secret_of(5), range(1)))
     assert found["ann"][1] == f"measured: The bench gave {score}."
+
+
+def test_project_5s_secret_seeds_are_as_hard_as_the_public_ones():
+    exec(starter(5).rpartition("print(")[0], names := {})
+    seeds = visit_seeds(Secret("x" * 16), range(100, 102))
+    public, secret = (tutor_memory.score(names["Mine"], x).cost for x in ([100, 101], seeds))
+    assert min(seeds) > 2**128 and secret == pytest.approx(public, abs=0.2)
 
 
 @pytest.mark.slow

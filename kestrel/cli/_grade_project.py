@@ -101,6 +101,8 @@ def tell_what_is_left(entries: Sequence[ProjectEntry], sheet: Path, has_roster: 
         if found and row in each.by_hand.points:
             given, bench = plain(each.points(row)), plain(found.marks(each.rubric)) or "?"
             say(f"{who} gets your {given} for {row!r}, in place of the bench's {bench}.")
+    if slow := sum(x.mark(x.rubric.measured)[0] == "timed out" for x in entries):
+        say(f"Timed out: {slow}. If this machine was slow or busy, try again with more --timeout.")
     if waiting := sum(each.status == "to mark" for each in entries):
         say(f"Students still to mark: {waiting}. Fill in {sheet}, and run this command again.")
     if any(each.status in (NOT_GRADED, "how late?") for each in entries):

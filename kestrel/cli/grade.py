@@ -103,7 +103,7 @@ def grade(
             raise ValueError(f"--{flag} is for the gradebook. Name its folder with --report.")
     paths = list(filter(None, [folder, out, checks, roster, weights, adjust, exam, sheet]))
     if report:
-        _require_free(report, "gradebook.csv", *paths)
+        _require_free(report, "gradebook.csv", *paths, flag="--report")
     require_known_names(checks)
     rule, listed = read_rule(late) if late else None, read_roster(roster, encoding)
     column = column_for(listed, title) if report else None
@@ -213,11 +213,11 @@ def _refuse_for_a_project(**flags: object) -> None:
             raise ValueError(f"--{flag} is for exercises, so it cannot go with --project.")
 
 
-def _require_free(folder: Path, ours: str, *needed: Path) -> None:
+def _require_free(folder: Path, ours: str, *needed: Path, flag: str = "--out") -> None:
     """An earlier folder of ours is renamed. No other may be."""
     is_empty = folder.is_dir() and not any(folder.iterdir())
     if folder.exists() and not is_empty and not (folder / ours).exists():
-        raise ValueError(f"{folder} holds other files. Name a new folder.")
+        raise ValueError(f"{folder} holds other files. Name a new folder with {flag}.")
     for path in needed:
         if path.resolve().is_relative_to(folder.resolve()):
             raise ValueError(f"{folder} is written afresh, so {path} cannot be inside it.")

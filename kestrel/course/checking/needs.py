@@ -32,7 +32,7 @@ def statements(cells: Sequence[str]) -> Iterator[Statement]:
                     number,
                     node,
                     binds=frozenset(filter(None, map(_bound, here))),
-                    changes=frozenset(filter(None, map(_changed, here))),
+                    changes=frozenset(filter(None, map(changed_by, here))),
                     uses=frozenset(globals_used(ast.unparse(node))).union(*map(_updated, here)),
                 )
 
@@ -91,7 +91,8 @@ def _updated(node: ast.AST) -> list[str]:
     return []
 
 
-def _changed(node: ast.AST) -> str | None:
+def changed_by(node: ast.AST) -> str | None:
+    """The name whose object this node changes, if it does."""
     match node:
         case ast.Subscript(owner) | ast.Attribute(owner) if not isinstance(node.ctx, ast.Load):
             return _root(owner)

@@ -6,7 +6,9 @@ A solution is told only what the bench would have shown it by then. Its seeds st
 import hmac
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import count
+from functools import cache
+from itertools import combinations, count
+from statistics import fmean
 from typing import Any
 
 from kestrel.course.grading.projects.remote import GARBLED, Raised, Remote
@@ -73,18 +75,12 @@ def order(remote: Remote, secret: Secret, settings: dict[str, int]) -> Measured:
 
 def scheduler(remote: Remote, secret: Secret, settings: dict[str, int]) -> Measured:
     """Each load has its own seeds, or the first would show the order of the second's spells."""
-    seats, budget = settings.get("seats", promises.SEATS), settings.get("budget", promises.BUDGET)
-    if not (1 <= seats <= promises.SEATS and 1 <= budget <= promises.BUDGET):
-        raise ValueError(
-            f"`seats` must be from 1 to {promises.SEATS}, and `budget` from 1 to {promises.BUDGET}."
-        )
     usual, high = (
         promises.score(
             lambda *parts: _Scheduler(remote, *parts),
             secret.seeds(f"load {load}", promises.MARKED_SEEDS),
             load=load,
-            seats=seats,
-            budget=budget,
+            **settings,
         )
         for load in LOADS
     )
@@ -136,9 +132,32 @@ class _Scheduler(Scheduler):
 
 def plan(remote: Remote, secret: Secret, settings: dict[str, int]) -> Measured:
     lives = count()  # two for each seed: before the kill, and after it
-    seeds = secret.seeds("visits", tutor_memory.MARKED_SEEDS)
+    seeds = visit_seeds(secret, tutor_memory.MARKED_SEEDS)
     score = tutor_memory.score(lambda: _Plan(remote, keeps_disk=next(lives) % 2 == 1), seeds)
     return [score.cost], f"The bench gave {score}."
+
+
+@cache
+def visit_seeds(secret: Secret, public: range) -> tuple[int, ...]:
+    """Of three times as many secret seeds, those that cost the brief's plan what `public` do.
+
+    Five seeds taken as they come can be easier or harder by a cost of 1, which is five marks.
+    """
+    drawn = secret.seeds("visits", range(3 * len(public)))
+    costs = {seed: tutor_memory.score(_Fixed, [seed]).cost for seed in drawn}
+    goal = tutor_memory.score(_Fixed, public).cost
+    choices = combinations(drawn, len(public))
+    return min(choices, key=lambda seeds: abs(fmean(costs[x] for x in seeds) - goal))
+
+
+class _Fixed(tutor_memory.Plan):
+    """The brief's `Mine`."""
+
+    def arrange(self, visit: Visit) -> Sequence[str]:
+        return "rules", "lesson", "profile", "marks", "history", "clock", "question"
+
+    def save(self, visit: Visit, blocks: tutor_memory.Blocks, stored: int) -> int:
+        return 24
 
 
 class _Plan(tutor_memory.Plan):

@@ -1,11 +1,11 @@
 """The part of a project's notebook that the bench needs. Its timings and plots are left out."""
 
 import ast
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from kestrel.course.checking.extract import DEFINITIONS, IMPORTS
-from kestrel.course.checking.needs import Statement, needed, statements
+from kestrel.course.checking.needs import Statement, changed_by, needed, statements
 from kestrel.course.grading.notebook import Cell
 from kestrel.course.grading.projects.rubrics import HAND_IN, Rubric
 
@@ -92,18 +92,15 @@ def _with_needs(
     sources: Sequence[str], everything: Sequence[Statement], first: list[Statement], names: set[str]
 ) -> list[Statement]:
     """`needed` sees no change that a call makes, so the calls that may make one are added."""
+    imported = {name for x in everything if isinstance(x.node, IMPORTS) for name in x.binds}
+    functions = {x.node.name: x for x in everything if isinstance(x.node, ast.FunctionDef)}
     while True:
         names |= {name for each in first for name in each.uses}
         places = {_place(each) for each in [*first, *needed(sources, names)]}
         kept = [each for each in everything if _place(each) in places]
-        used = names.union(*(each.uses for each in kept))
-        code = [each for each in everything if isinstance(each.node, (*IMPORTS, *DEFINITIONS))]
-        data = used.difference(*(each.binds for each in code))
-        data &= {name for each in everything for name in each.binds | _declared(each)}
-        setters = {x for each in code if _declared(each) & data for x in each.binds}
-        own = {x for each in code if isinstance(each.node, DEFINITIONS) for x in each.binds}
-        others = [each for each in everything if each not in kept and each not in code]
-        if not (more := [x for x in others if x.uses & setters or _is_handed(x, own, data)]):
+        data = names.union(*(each.uses for each in kept)) - imported
+        others = (x for x in everything if _place(x) not in places)
+        if not (more := [each for each in others if _changed_by_calls(each, functions) & data]):
             return kept
         first = [*first, *more]
 
@@ -112,14 +109,16 @@ def _place(statement: Statement) -> tuple[int, int, frozenset[str]]:
     return statement.cell, statement.node.lineno, statement.binds
 
 
-def _declared(statement: Statement) -> set[str]:
-    nodes = ast.walk(statement.node)
-    return {name for each in nodes if isinstance(each, ast.Global) for name in each.names}
-
-
-def _is_handed(statement: Statement, functions: set[str], data: set[str]) -> bool:
-    """Whether it is such as `fill(TABLE)`: a bare call of one of `functions`, on some of `data`."""
-    match statement.node:
-        case ast.Expr(ast.Call(ast.Name(name), [ast.Name(argument), *_])):
-            return name in functions and argument in data
-    return False
+def _changed_by_calls(statement: Statement, functions: Mapping[str, Statement]) -> set[str]:
+    """The globals that its calls of the notebook's functions change, as `fill(TABLE)` may."""
+    found: set[str] = set()
+    for call in [] if isinstance(statement.node, DEFINITIONS) else ast.walk(statement.node):
+        if isinstance(call, ast.Call) and (function := functions.get(ast.unparse(call.func))):
+            nodes = list(ast.walk(function.node))
+            changed = set(filter(None, map(changed_by, nodes)))
+            found |= changed & function.uses
+            found.update(*(each.names for each in nodes if isinstance(each, ast.Global)))
+            parameters = (each.arg for each in nodes if isinstance(each, ast.arg))
+            given = zip(parameters, call.args, strict=False)
+            found |= {ast.unparse(argument) for name, argument in given if name in changed}
+    return found

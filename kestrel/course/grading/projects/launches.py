@@ -21,6 +21,7 @@ from kestrel.course.grading.values import unpacked
 from kestrel.course.labs import scoring
 from kestrel.course.labs.gpu_lab import report, tl, trace
 from kestrel.lessons.gpu.cards import T4
+from kestrel.lessons.gpu.worker import worker
 
 HOMES = {"kestrel.course.labs.gpu_lab", "kestrel.lessons.gpu.toolkit"}  # of `tl` and `triton`
 MODULES = {"triton", "triton.language", "math"}
@@ -43,6 +44,8 @@ class Foreign(Exception):
 
 def try_out() -> None:
     """Raise if this machine cannot trace and compile a kernel."""
+    for interprets in True, False:
+        worker(interprets).timeout = 0  # none: the grader keeps the time, as the instructor set it
     kernel = _loaded(TRIAL)
     trace(kernel, (1,), torch.zeros(1))
     report(kernel, T4, torch.zeros(1))
@@ -57,7 +60,7 @@ def send_score(line: Line, launches: str, tokens: int, seed: int) -> None:
         said = f"A kernel uses `{error}`, which the grader does not know as Triton's language."
         line.send(NOT_GRADED, "", said[:MAX_FEEDBACK])
     except (ValueError, TypeError, SyntaxError, LookupError, AttributeError, NameError) as error:
-        result = "timed out" if str(error).startswith("It ran for") else "not right"
+        result = "crashed" if str(error).startswith("Triton crashed") else "not right"
         line.send(result, "", str(error)[:MAX_FEEDBACK])
 
 

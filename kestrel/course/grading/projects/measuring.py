@@ -16,6 +16,7 @@ from kestrel.course.grading.projects.rubrics import HAND_IN, Rubric
 
 MEASURED = "measured"
 MOST_STOPS = 3  # each one starts the notebook again, without the cell that stopped
+NO_ROOM = "No space left on device"
 SIZES = (256, 3072, 576), (1, 3072, 576)  # project 3's tokens, vocabulary and width
 
 
@@ -61,15 +62,21 @@ class Measuring:
         return self._fair(found)
 
     def _fair(self, found: Measurement) -> Measurement:
-        """What this machine lacks is not charged to the student, and no lost cell is hidden."""
-        lacks = [x for x in [*self.errors, found.feedback] if MACHINE_LACKS.search(x)]
-        if lacks and found.marks(self.rubric) != self.rubric.rows[self.rubric.measured]:
+        """Marks that this machine or a lost cell may have cost are left to the instructor."""
+        if found.marks(self.rubric) == self.rubric.rows[self.rubric.measured]:
+            return found
+        said = found.feedback[:MAX_FEEDBACK]
+        if lacks := [x for x in [*self.errors, said] if MACHINE_LACKS.search(x) or NO_ROOM in x]:
             said = f"It needs code that did not run on the grader's machine. {lacks[0]}"
-            return Measurement(NOT_GRADED, said[:MAX_FEEDBACK])
-        said = [found.feedback[:MAX_FEEDBACK]]
-        said += [f"A cell raised {each}" for each in self.errors[:1]]
-        said += [f"A cell was left out. {each.args[1]}" for each in self.stopped.values()][:1]
-        return replace(found, feedback="\n\n".join(said))
+            return Measurement(NOT_GRADED, said)
+        if stop := next(iter(self.stopped.values()), None):
+            lost = f"A cell that it needs had to be left out. {stop.args[1]}"
+            if found.result == MEASURED:
+                return Measurement(NOT_GRADED, f"{lost}\n\n{said}")
+            return Measurement(stop.args[0], lost)
+        if self.errors:
+            said += f"\n\nA cell raised {self.errors[0]}"
+        return replace(found, feedback=said)
 
     def _measure(self) -> Measured:
         opening = (
@@ -133,8 +140,6 @@ class Measuring:
         """The solution's name, and its settings."""
         first, *others = self.rubric.names
         if not (chosen := remote.call("choose", self.excerpt.is_named)):
-            if self.stopped:
-                raise self.stopped.pop(next(iter(self.stopped)))
             self.errors += self.excerpt.faults
             said = f"The notebook does not end with a `{HAND_IN}` that has its `{first}`."
             raise Stopped("not right" if self.errors else NOT_GRADED, said)
