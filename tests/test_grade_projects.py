@@ -302,6 +302,7 @@ def test_project_3s_kernels_are_traced_on_secret_inputs():
     [
         ("import os", "os.floor(1)"),
         ("from kestrel.course.labs.gpu_lab import trace", "trace()"),
+        ("from triton import runtime", "runtime"),
         ("", "import os"),
         ("", "eval('1')"),
         ("", "interpreter_builder"),
@@ -327,6 +328,15 @@ def test_only_tritons_language_reaches_the_tracer(outside, inside):
     assert "tl.exp(LOW)" in fine and "sys" not in fine
     with pytest.raises(Foreign):
         vetted(module(outside, inside))
+
+
+@pytest.mark.skipif(not HAS_TRITON, reason="needs Triton")
+def test_a_kernel_written_as_the_books_are_is_tritons_language():
+    from kestrel.course.checking.extract import standalone
+    from kestrel.course.grading.projects.launches import vetted
+    from kestrel.lessons.gpu.flash import flash_kernel
+
+    assert "def flash_kernel" in vetted(standalone(flash_kernel, "kernel"))
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,6 @@ def grade(
             tell_what_counts,
             tell_what_is_optional,
         )
-        from kestrel.cli._grade_project import mark_project, tell_what_is_left
         from kestrel.course.grading.adjust import read_adjustments
         from kestrel.course.grading.classwork import Classwork
         from kestrel.course.grading.gradebook import entries_of
@@ -113,6 +112,9 @@ def grade(
         require_hidden([*paths, report or out])
     prepare(rules.is_sandboxed)
     if project and report:
+        with _course_extra():
+            from kestrel.cli._grade_project import mark_project, tell_what_is_left
+
         kept = report.parent / f"{report.resolve().name}-marking"
         sheet = sheet or kept / "sheet.csv"
         if rules.is_sandboxed:

@@ -5,6 +5,7 @@ Triton's language and nothing else: no other module, no private name, and no cha
 """
 
 import ast
+import builtins
 import inspect
 import json
 import math
@@ -23,9 +24,11 @@ from kestrel.course.labs.gpu_lab import report, tl, trace
 from kestrel.lessons.gpu.cards import T4
 from kestrel.lessons.gpu.worker import worker
 
-HOMES = {"kestrel.course.labs.gpu_lab", "kestrel.lessons.gpu.toolkit"}  # of `tl` and `triton`
 MODULES = {"triton", "triton.language", "math"}
-BUILT_IN = {"range", "min", "max", "abs", "len", "int", "float", "bool", "print"}
+TOOLKITS = {"kestrel.lessons.gpu.toolkit", "kestrel.kernels.triton.toolkit"}
+TOOLKITS |= {"kestrel.course.labs.gpu_lab"}
+TOOLS = {"tl", "triton", "tensor", "constexpr"}  # what those pass on from Triton
+BUILT_IN = {"range", "min", "max", "abs", "len", "int", "float", "bool", "tuple", "print"}
 MEMBERS = {"jit", "language", "math", "next_power_of_2", "to", "T", "shape", "element_ty", "value"}
 MEMBERS |= {"dtype", "type", "numel", "logical_and", "logical_or", "NONE", "ALL"}
 OUTSIDE = {"jit", "constexpr", "float", "int", "log", "log2", "sqrt"}  # calls outside a kernel
@@ -82,9 +85,9 @@ def vetted(source: str) -> str:
     nodes = ast.parse(source).body
     code = [each for each in nodes if not isinstance(each, ast.Import | ast.ImportFrom)]
     used = {name for each in code for name in globals_used(ast.unparse(each))}
-    imports = dict(found for each in nodes for found in _imports(each, used))
     language = {x for x in tl.__all__ if not inspect.ismodule(getattr(tl, x, None))}
     members = {x for x in {*language, *MEMBERS, *dir(math)} if not x.startswith(("_", "atomic"))}
+    imports = dict(found for each in nodes for found in _imports(each, used, members))
     known = BUILT_IN | imports.keys()
     functions = {each.name for each in code if isinstance(each, ast.FunctionDef)}
     constants: set[str] = set()
@@ -94,24 +97,24 @@ def vetted(source: str) -> str:
             for each in ast.walk(part):
                 if isinstance(each, ast.Call) and _last_name(each.func) not in OUTSIDE:
                     raise Foreign(ast.unparse(each))
-                if isinstance(each, ast.Name) and each.id in OUTSIDE - BUILT_IN:
+                if isinstance(each, ast.Name) and each.id in OUTSIDE & constants:
                     raise Foreign(each.id)
             _require_known(globals_used(ast.unparse(part)), known | constants)
         constants |= _bound(node)
     _require_known(used, known | functions | constants)
-    if shadowed := sorted(constants & known):
+    if shadowed := sorted(constants & {*known, *dir(builtins)}):
         raise Foreign(shadowed[0])
     return "\n".join([*imports.values(), *map(ast.unparse, code)])
 
 
-def _imports(node: ast.stmt, used: set[str]) -> Iterator[tuple[str, str]]:
+def _imports(node: ast.stmt, used: set[str], members: set[str]) -> Iterator[tuple[str, str]]:
     """Each name that it binds and that is used, with a statement that imports only that."""
     for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else []:
         if (name := (alias.asname or alias.name).partition(".")[0]) not in used:
             continue
         if isinstance(node, ast.ImportFrom):
-            is_ours = node.module in HOMES and alias.name in ("tl", "triton")
-            is_known = is_ours or f"{node.module}.{alias.name}" in MODULES
+            is_ours = node.module in TOOLKITS and alias.name in TOOLS
+            is_known = is_ours or (node.module in MODULES and alias.name in members)
             text = ast.unparse(ast.ImportFrom(node.module, [alias], 0))
         else:
             is_known, text = alias.name in MODULES, ast.unparse(ast.Import([alias]))
