@@ -80,6 +80,8 @@ parts:
       - file: book/teaching
       - file: book/plans
       - file: book/grading
+      - file: book/project-marks
+      - file: book/sample-report
   - caption: The engine's manual
     chapters:
       - file: docs/api
