@@ -65,6 +65,7 @@ def grade(
     no_sandbox: Annotated[
         bool, Option("--no-sandbox", help="Run students' code with your rights.")
     ] = False,
+    language: Annotated[str, Option(help="Of students' feedback: en, or zh for Chinese.")] = "en",
 ) -> None:
     """Mark the exercises in students' work, or a project. Their code runs in a sandbox."""
     with _course_extra():
@@ -89,8 +90,10 @@ def grade(
         from kestrel.course.grading.sandbox import require_hidden
         from kestrel.course.grading.sheet import write_sheet
         from kestrel.course.grading.weights import read_weights
+        from kestrel.course.language.speaking import language_named
         from kestrel.course.manifest import CHAPTERS
 
+    language = language_named(language)
     if project:
         report = report or Path(f"project{project}")
         _refuse_for_a_project(checks=checks, days=days, further=further, weights=weights)
@@ -139,7 +142,7 @@ def grade(
             )
         with _writing(report):
             heading = title or f"Project {project}"
-            write_report(report, marks, notices, listed, column, heading, "project.html")
+            write_report(report, marks, notices, listed, column, heading, "project.html", language)
         tell_what_is_left(marks, sheet, has_roster=bool(roster))
         return
     with tempfile.TemporaryDirectory() as scratch:
@@ -159,7 +162,9 @@ def grade(
     if report:
         notices = [notice for each in classwork.students for notice in each.notices]
         with _writing(report):
-            write_report(report, entries, notices, listed, column, title or NEW_TITLE)
+            write_report(
+                report, entries, notices, listed, column, title or NEW_TITLE, language=language
+            )
         if column and not column.most:
             notes.print(f"The import gives {column.heading!r} the exercises' own points.")
     tell_of_files(classwork.students)

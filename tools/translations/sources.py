@@ -30,6 +30,14 @@ LABELS = {
     28: ["kestrel/lessons/crashes/faults.py"],
     30: [f"{COURSE}/figures/peers.txt"],
 }
+# The grader's modules, and the projects' benches, whose words reach a student.
+TO_STUDENTS = """
+archive assignment classwork essays exam examiner gradebook imports judge kernel keyboard marking
+notices papers private students submissions values wording projects/benches projects/entr*
+projects/excerpt projects/launches projects/measuring projects/project_class projects/remote
+projects/rubrics
+"""
+BENCHES = "heat_flow mystery promises scoring tutor_memory"
 PATTERNS = {
     "checks": [
         *LENT_CHECKS,
@@ -43,6 +51,10 @@ PATTERNS = {
         *(f"tools/book/{x}.py" for x in ("download", "edition", "exercises", "markers")),
         *(f"tools/book/{x}.py" for x in ("measuring", "quiz", "sliders", "source")),
         *("_toc.yml", "_config.yml"),
+    ],
+    "feedback": [
+        *(f"{COURSE}/grading/{x}.py" for x in TO_STUDENTS.split()),
+        *(f"{COURSE}/labs/{x}.py" for x in BENCHES.split()),
     ],
     "page": [f"{COURSE}/page/{x}*.py" for x in ("", "engine/", "measuring/")],
     "scripts": ["web/src/**/*.ts"],

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 
+from kestrel.course.grading import wording
 from kestrel.course.grading.adjust import TOTAL
 from kestrel.course.grading.gradebook import Entry, plain
 from kestrel.course.grading.roster import Roster
 from kestrel.course.grading.tables import key, read_number
+from kestrel.course.language.speaking import translate
 
 Table = list[list[str]]
 NEW_TITLE = "Kestrel"
@@ -111,12 +113,13 @@ def _comment(entry: Entry, existing: str) -> str:
     """As HTML, which is how both systems hold it."""
     lines = [entry.by_hand.comments.get(TOTAL, "")]
     if entry.penalty:
-        lines.append(f"Late penalty: {plain(entry.penalty)}.")
+        lines.append(translate(f"Late penalty: {plain(entry.penalty)}."))
     for name, weight in entry.weights.items():
         comment, points = entry.by_hand.comments.get(name), entry.points(name)
         if comment or (points != weight and TOTAL not in entry.by_hand.points):
-            said = comment or ("" if name in entry.by_hand.points else entry.mark(name)[1][:300])
-            lines.append(f"{name}, {plain(points or 0)} of {plain(weight)}. {said}")
+            verdict = "" if name in entry.by_hand.points else wording.verdict(entry, name)[:300]
+            said = comment or verdict
+            lines.append(f"{wording.row(name)}, {wording.share(points or 0, weight)}. {said}")
     paragraphs = "".join(f"<p>{escape(' '.join(line.split()))}</p>" for line in lines if line)
-    opening = f"{OURS}: {plain(entry.total)} out of {plain(entry.out_of)}.</p>"
+    opening = f"{OURS}: {wording.total(entry)}</p>"
     return existing.partition(OURS)[0] + opening + paragraphs

@@ -8,20 +8,22 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, select_autoescape
 
+from kestrel.course.grading import wording
 from kestrel.course.grading.essay_sheet import write_essays
-from kestrel.course.grading.gradebook import WHY_NO_TOTAL, Entry, gradebook_rows, plain
+from kestrel.course.grading.gradebook import Entry, gradebook_rows, plain
 from kestrel.course.grading.imports import Column, import_table
 from kestrel.course.grading.notebook import Cell, day_of_exercise, notebook_of
 from kestrel.course.grading.notices import Notice, by_reason
 from kestrel.course.grading.outputs import file_names, make_folder, write_file, write_table
 from kestrel.course.grading.roster import Roster
 from kestrel.course.grading.uploads import write_uploads
+from kestrel.course.language.speaking import LANGUAGES, VOICE, speaking, translate
 
 TEMPLATES = Environment(
     loader=PackageLoader(__package__), autoescape=select_autoescape(), trim_blocks=True
 )
 TEMPLATES.globals.update(day_of=lambda name: day_of_exercise().get(name, ""), plain=plain)
-TEMPLATES.globals.update(by_reason=by_reason, why_no_total=WHY_NO_TOTAL)
+TEMPLATES.globals.update(by_reason=by_reason, words=wording, say=translate)
 COMMONEST = 3  # kinds of mistake shown for each exercise
 
 
@@ -57,25 +59,20 @@ def write_report(
     column: Column | None,
     title: str,
     summary_page: str = "summary.html",
+    language: str = "en",
 ) -> None:
+    """`language` is that of what students read."""
     make_folder(out)
     write_table(out / "gradebook.csv", gradebook_rows(entries))
     write_essays(out / "essays.csv", entries)
-    if column:
-        rows = import_table(roster, column, entries)
-        write_table(out / f"{roster.system.lower()}.csv", rows, "utf-8")
     pages = file_names([each.student.person for each in entries], ".html")
-    returned = {}
+    with speaking(language, wording.CATALOGUE):
+        if column:
+            rows = import_table(roster, column, entries)
+            write_table(out / f"{roster.system.lower()}.csv", rows, "utf-8")
+        returned = {entry.student: _feedback(entry, title) for entry in entries}
     for name, entry in zip(pages, entries, strict=True):
-        page = _rendered("feedback.html", title=title, entry=entry)
-        write_file(out / "feedback" / name, page)
-        text = _rendered("feedback.txt", title=title, entry=entry)
-        returned[entry.student] = {
-            "feedback.html": page,
-            ".ipynb": notebook_of([Cell("raw", text.decode())]),
-            ".py": b"".join(b"# " + line for line in text.splitlines(keepends=True)),
-            ".txt": text,
-        }
+        write_file(out / "feedback" / name, returned[entry.student]["feedback.html"])
     write_uploads(out, "feedback", returned, roster)
     names = dict.fromkeys(name for each in entries for name in each.weights)
     summary = _rendered(
@@ -88,5 +85,17 @@ def write_report(
     write_file(out / "summary.html", summary)
 
 
+def _feedback(entry: Entry, title: str) -> dict[str, bytes]:
+    """In each form that a system may take."""
+    text = _rendered("feedback.txt", title=title, entry=entry)
+    return {
+        "feedback.html": _rendered("feedback.html", title=title, entry=entry),
+        ".ipynb": notebook_of([Cell("raw", text.decode())]),
+        ".py": b"".join(b"# " + line for line in text.splitlines(keepends=True)),
+        ".txt": text,
+    }
+
+
 def _rendered(template: str, **values: object) -> bytes:
+    values["language"] = LANGUAGES[VOICE.language]
     return TEMPLATES.get_template(template).render(values).encode(errors="replace")

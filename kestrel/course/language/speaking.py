@@ -14,7 +14,7 @@ SHARED = ("checks", "kit")  # catalogues for every day
 @dataclass
 class Voice:
     language: str = "en"
-    catalogue: str = "kit"  # of the day or page. Its sense of a word comes before the shared one
+    catalogue: str = "kit"  # the day's or page's, or several with spaces between. The last one wins
 
 
 VOICE = Voice()
@@ -71,5 +71,5 @@ def phrasebook() -> Phrasebook:
 def _phrasebook(language: str, catalogue: str) -> Phrasebook:
     from kestrel.course.language.catalogues import messages_in  # English needs no Babel
 
-    found = (messages_in(language, name) for name in (*SHARED, catalogue))
+    found = (messages_in(language, name) for name in (*SHARED, *catalogue.split()))
     return Phrasebook({english: said for messages in found for english, said in messages.items()})
