@@ -388,7 +388,7 @@ def highest_occupancy(q):
 
 @solver
 def start_of_a_turn(q):
-    warps, _, _, work, wait, _, warp, turn = numbers(q.text)
+    warps, _, _, _, work, wait, _, warp, turn = numbers(q.text)
     return warp * work + (turn - 1) * max(work + wait, warps * work)
 
 
@@ -434,26 +434,26 @@ def _moved(program, down, across, n, tile):
 
 
 MEANT = {  # what the code in each question about a bug is meant to compute
-    "mend_the_stopwatch": lambda ms, n, size: round(n * size / np.median(ms[1:]).item(), 1),
+    "fix_the_stopwatch": lambda ms, n, size: round(n * size / np.median(ms[1:]).item(), 1),
     "expose_the_line_count": lambda first, n, size: len(
         {byte // 64 for byte in range(first * size, (first + n) * size)}
     ),
-    "mend_the_fields": lambda at, size, ways: (
+    "fix_the_fields": lambda at, size, ways: (
         at // (size // ways),
         *divmod(at % (size // ways), 64),
     ),
-    "mend_the_blocks": _in_blocks,
-    "mend_the_translation": lambda at, table, size: at + size * (table[at // size] - at // size),
-    "mend_the_window": lambda values, size: np.convolve(values, [1] * size, "valid").tolist(),
+    "fix_the_blocks": _in_blocks,
+    "fix_the_translation": lambda at, table, size: at + size * (table[at // size] - at // size),
+    "fix_the_window": lambda values, size: np.convolve(values, [1] * size, "valid").tolist(),
     "expose_the_ragged_edge": lambda rows, columns, tile: rows * columns,
-    "mend_the_unrolling": sum,
-    "mend_the_centring": lambda x: (x - np.mean(x, axis=1, keepdims=True)).tolist(),
-    "mend_the_micro_kernel": lambda a, b, n: list(
+    "fix_the_unrolling": sum,
+    "fix_the_centring": lambda x: (x - np.mean(x, axis=1, keepdims=True)).tolist(),
+    "fix_the_micro_kernel": lambda a, b, n: list(
         (np.reshape(a, (2, n)) @ np.reshape(b, (n, 2))).flat
     ),
-    "mend_the_launch": lambda x, n, stride, tile: x[::stride],
-    "mend_the_transpose": _moved,
-    "mend_the_rotation": _rotated,
+    "fix_the_launch": lambda x, n, stride, tile: x[::stride],
+    "fix_the_transpose": _moved,
+    "fix_the_rotation": _rotated,
 }
 
 
@@ -475,12 +475,12 @@ def find_the_bug(q):
     call, gives, should_give = spans(q.text)[-3:]
     assert eval(gives) == run(lines, call) != meant(call) == eval(should_give)
 
-    def mends(option):
+    def fixes(option):
         at, [new] = numbers(option)[0] - 1, spans(option)
         new = re.match(" *", lines[at])[0] + new
         return run([*lines[:at], new, *lines[at + 1 :]], call) == meant(call)
 
-    return only(q, mends)
+    return only(q, fixes)
 
 
 @pytest.mark.parametrize("name", GENERATORS)
@@ -515,7 +515,30 @@ def test_drawing_needs_no_compiler():
     ("right", "wrong", "message"), [("n + n", "2 * n", "harmless"), ("n", "m", "exactly once")]
 )
 def test_a_mutation_that_is_harmless_or_ambiguous_is_refused(ask, right, wrong, message):
-    mutations = [Mutation(right, wrong, "Why.")] * 4
+    mutations = [Mutation(right, wrong, "Why.")] * 8 + [Mutation("f(n)", "f(n=0)", "Why.")] * 2
     part = Part("Double it.", "def f(n):\n    return n + n", mutations, lambda dice: "f(3)")
     with pytest.raises(ValueError, match=message):
         ask(Random(0), "harmless", part)
+
+
+def test_a_line_with_only_one_wrong_form_is_refused():
+    mutations = [Mutation("n + n", wrong, "Why.") for wrong in ("n", "n * n", "n + 1")]
+    mutations.append(Mutation("f(n)", "f(n=0)", "Why."))
+    part = Part("Double it.", "def f(n):\n    return n + n", mutations, lambda dice: "f(3)")
+    with pytest.raises(ValueError, match="each needs two"):
+        which_change(Random(0), "lonely", part)
+
+
+def test_the_answer_is_seldom_a_given_number_or_the_largest_tile_that_fits():
+    given = [float(q.answer) in numbers(q.text) for q in draws("limit_of_a_dot_product")]
+    largest = []
+    for q in draws("best_tile_that_fits"):
+        tiles = [(r, v) for r, v in map(numbers, q.options) if (r + 1) * v < numbers(q.text)[0]]
+        largest.append(np.prod(numbers(q.answer)) == max(map(np.prod, tiles)))
+    assert 0 < np.mean(given) < 0.35 and 0 < np.mean(largest) < 0.35
+
+
+def test_the_number_of_warps_does_not_show_the_highest_occupancy():
+    drawn = draws("highest_occupancy")
+    assert all(sorted(numbers(x)[0] for x in q.options) == [4, 4, 8, 8] for q in drawn)
+    assert 0.3 < np.mean([numbers(q.answer)[0] == 8 for q in drawn]) < 0.7

@@ -180,7 +180,7 @@ def prompt_left_after_four_steps(text):
 
 @solver
 def tokens_lost_to_preemption(text):
-    [running], (_, free), lost = lists(text), numbers(text), 0
+    [running], free, lost = lists(text), int("One block is free." in text), 0
     while running:
         if running[0] % 4 == 0 and not free:
             lost, free = lost + running[-1], up(running.pop(), 4)
@@ -212,7 +212,7 @@ def entries_in_the_tree(text):
 
 @solver
 def holders_along_a_table(text):
-    size, length, _, with_c, _ = numbers(text)
+    size, length, _, _, with_c, _ = numbers(text)
     ends = range(size, length + size, size)
     return f"`{[1 + (end <= length) + (end <= with_c) for end in ends]}`"
 
@@ -453,12 +453,12 @@ def load(name, file):
 
 PARTS = {  # the functions above do what these should, with the book's own code where it has any
     "row_that_shows_the_bug": day16.ONLINE,
-    "mend_the_layer": day18.LAYER,
-    "mend_the_cached_loop": day19.LOOP,
+    "fix_the_layer": day18.LAYER,
+    "fix_the_cached_loop": day19.LOOP,
     "token_that_shows_the_bug": day20.APPEND,
-    "mend_the_walk": day21.WALK,
-    "mend_admission": day22.FITTING,
-    "mend_the_sampler": day23.CHANCES,
+    "fix_the_walk": day21.WALK,
+    "fix_the_admission": day22.FITTING,
+    "fix_the_sampler": day23.CHANCES,
     "prompt_that_shows_the_bug": day24.MATCH,
     "damage_that_gets_through": day28.SEAL,
 }
@@ -479,8 +479,8 @@ def test_running_the_code_as_shown_picks_one_option(name):
         for option in question.options:
             if change := re.fullmatch(r"Line (\d+): `(.*)`", option):
                 at, call = int(change[1]) - 1, re.search(r"`(.*?)` gives", question.text)[1]
-                mended = [*lines[:at], re.match(" *", lines[at])[0] + change[2], *lines[at + 1 :]]
-                picked += [option] * (outcome(mended, call) == repr(eval(call)))
+                fixed = [*lines[:at], re.match(" *", lines[at])[0] + change[2], *lines[at + 1 :]]
+                picked += [option] * (outcome(fixed, call) == repr(eval(call)))
             else:
                 picked += [option] * (outcome(lines, option[1:-1]) != repr(eval(option[1:-1])))
         assert picked == [question.answer]

@@ -67,3 +67,12 @@ def test_a_neighbours_answer_is_seldom_of_use(day):
         if drawn[0].options:
             places = Counter(each.options.index(each.answer) for each in drawn)
             assert max(places.values()) <= 0.5 * SEEDS, name
+
+
+@every_day
+def test_a_fix_has_a_rival_on_its_own_line_and_so_has_every_other_option(day):
+    for name, drawn in draws(day).items():
+        assert name.startswith("fix_the_") == ("Which change fixes the code?" in drawn[0].text)
+        for each in drawn if name.startswith("fix_the_") else ():
+            lines = Counter(option.split(":")[0] for option in each.options)
+            assert list(lines.values()) == [2, 2], name

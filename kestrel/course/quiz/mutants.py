@@ -11,7 +11,7 @@ from typing import Any
 from kestrel.course.quiz.question import Question, choice_of
 
 OPTIONS = 4
-TRIES = 500  # calls drawn before a mutation is taken to be harmless
+TRIES = 2000  # calls drawn before a mutation is taken to be harmless
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Part:
 
     job: str  # whole sentences: what the code should do, with every assumption
     source: str  # may be indented as a whole, and has no blank line
-    mutations: Sequence[Mutation]  # `which_change` needs four or more
+    mutations: Sequence[Mutation]  # `which_change` needs two or more on each line that has any
     call: Callable[[Random], str]  # draws an expression that uses the code, such as "f(3, 4)"
 
     @property
@@ -46,8 +46,17 @@ class Part:
 
 
 def which_change(dice: Random, name: str, part: Part) -> Question:
-    """Show a mutant and a call that it gets wrong. Only one of the new lines mends that call."""
-    bug, *others = dice.sample(part.mutations, OPTIONS)
+    """Show a mutant and a call that it gets wrong. Only one of the new lines fixes that call.
+
+    Two options change the bug's line, and two change another, so no option stands out by its line.
+    """
+    by_line: dict[int, list[Mutation]] = {}
+    for mutation in part.mutations:
+        by_line.setdefault(part.edit(mutation)[0], []).append(mutation)
+    if len(by_line) < 2 or min(map(len, by_line.values())) < 2:
+        raise ValueError(f"{name}: two or more lines must have mutations, and each needs two.")
+    faulty, sound = dice.sample(list(by_line.values()), 2)
+    bug, *others = *dice.sample(faulty, 2), *dice.sample(sound, 2)
     at, _ = part.edit(bug)
     mutant = _with(part.lines, *part.edit(bug))
     for _ in range(TRIES):
@@ -67,15 +76,15 @@ def which_change(dice: Random, name: str, part: Part) -> Question:
     text = _paragraphs(
         part.job,
         _numbered(mutant),
-        f"`{call}` gives `{wrong}`, and should give `{right}`. Which new line mends the code?",
+        f"`{call}` gives `{wrong}`, and should give `{right}`. Which change fixes the code?",
     )
-    mended = part.lines[at].strip()
+    fixed = part.lines[at].strip()
     worked = _paragraphs(
         f"The bug is in line {at + 1}.",
         bug.why,
-        f"With `{mended}` in its place, the call gives `{right}`.",
+        f"With `{fixed}` in its place, the call gives `{right}`.",
     )
-    return choice_of(dice, name, text, _option(at, mended), slips, worked)
+    return choice_of(dice, name, text, _option(at, fixed), slips, worked)
 
 
 def which_input(dice: Random, name: str, part: Part) -> Question:
@@ -100,7 +109,7 @@ def which_input(dice: Random, name: str, part: Part) -> Question:
     text = _paragraphs(
         part.job,
         _numbered(mutant),
-        "One line has a bug. Which of these calls gives a wrong result?",
+        "The code has one bug. Which of these calls gives a wrong result?",
     )
     worked = _paragraphs(
         f"Line {at + 1} should be `{part.lines[at].strip()}`.",

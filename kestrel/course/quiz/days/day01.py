@@ -127,21 +127,30 @@ _BANDWIDTH = Part(
     """,
     [
         Mutation("ms[1:]", "ms", "That counts the first run, which is the warm-up."),
+        Mutation("ms[1:]", "ms[:-1]", "That leaves out the last run. The warm-up is the first."),
         Mutation("sorted(counted)", "list(counted)", "A median needs the times in order of size."),
+        Mutation(
+            "sorted(counted)",
+            "sorted(counted + ms[:1])",
+            "That puts the warm-up back among the runs.",
+        ),
         Mutation(
             "runs[len(runs) // 2]",
             "sum(runs) / len(runs)",
             "That takes the mean, which one interrupted run moves a long way.",
         ),
+        Mutation("runs[len(runs) // 2]", "runs[0]", "That is the fastest run, and not the median."),
         Mutation("* itemsize", "* 8", "Only some kinds of element have 8 bytes."),
+        Mutation("* itemsize", "* itemsize * 8", "That counts bits. A rate in GB/s counts bytes."),
         Mutation("/ 10**6,", "/ 2**20,", "Rates are in powers of ten: a GB is a billion bytes."),
+        Mutation("/ 10**6,", "/ 10**3,", "Bytes in a millisecond, divided by 1,000, give MB/s."),
     ],
     _timed_runs,
 )
 
 
-def mend_the_stopwatch(dice: Random) -> Question:
-    return which_change(dice, "mend_the_stopwatch", _BANDWIDTH)
+def fix_the_stopwatch(dice: Random) -> Question:
+    return which_change(dice, "fix_the_stopwatch", _BANDWIDTH)
 
 
-QUESTIONS = [bandwidth_of_chasers, last_read_arrives, after_the_upgrade, mend_the_stopwatch]
+QUESTIONS = [bandwidth_of_chasers, last_read_arrives, after_the_upgrade, fix_the_stopwatch]

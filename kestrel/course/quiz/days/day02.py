@@ -96,7 +96,7 @@ def largest_working_set(dice: Random) -> Question:
 
 _RUN_OF_RECORDS = Part(
     "An array of records of `size` bytes starts at address 0. This should count the 64-byte lines "
-    "that hold any byte of `count` records in a row, from record number `first` on.",
+    "that hold any byte of `count` consecutive records, from record number `first` on.",
     """
     def lines_of(first, count, size):
         start = first * size

@@ -158,11 +158,15 @@ _FIELDS = Part(
     """,
     [
         Mutation("(64 * ways)", "64", "That is the number of lines. A set holds several."),
+        Mutation("(64 * ways)", "(8 * ways)", "A line has 64 bytes, so a set has `64 * ways`."),
         Mutation(">> 6", ">> 8", "A line of 64 bytes has an offset of 6 bits."),
+        Mutation(">> 6", "// 6", "Dropping 6 bits divides by 64, and not by 6."),
         Mutation("line % sets", "address % sets", "The offset must be dropped before the index."),
         Mutation("line % sets", "line % ways", "The index chooses a set. No bits choose the way."),
         Mutation("line // sets", "line // (sets * ways)", "The ways take no bits from the tag."),
+        Mutation("line // sets", "line // ways", "The tag is what is left above the index."),
         Mutation("& 63", "& 64", "The mask for the lowest 6 bits is 63. 64 is one higher bit."),
+        Mutation("& 63", "% 63", "An offset runs from 0 to 63, so it is a remainder by 64."),
     ],
     lambda dice: (
         f"fields({dice.randrange(2100, 9000, 10)}, {dice.choice([1024, 2048, 4096])}, "
@@ -171,8 +175,8 @@ _FIELDS = Part(
 )
 
 
-def mend_the_fields(dice: Random) -> Question:
-    return which_change(dice, "mend_the_fields", _FIELDS)
+def fix_the_fields(dice: Random) -> Question:
+    return which_change(dice, "fix_the_fields", _FIELDS)
 
 
-QUESTIONS = [hits_and_misses, tallest_column_kept, kinds_of_miss, mend_the_fields]
+QUESTIONS = [hits_and_misses, tallest_column_kept, kinds_of_miss, fix_the_fields]

@@ -120,25 +120,44 @@ _BLOCKS = Part(
     """,
     [
         Mutation("record // width", "record // fields", "A block holds `width` records."),
+        Mutation(
+            "record // width", "record // (width * fields)", "`record` counts records, not values."
+        ),
         Mutation("record % width", "record - block", "Each earlier block has `width` records."),
+        Mutation("record % width", "record % fields", "A block has `width` places for each field."),
         Mutation(
             "block * width * fields",
             "block * width * width",
             "A block holds `fields` values for each of its records.",
         ),
         Mutation(
+            "block * width * fields",
+            "block * fields",
+            "Each earlier block has `width` whole records.",
+        ),
+        Mutation(
             "field * width + place",
             "place * fields + field",
             "That keeps a record's fields together, which is AoS.",
         ),
+        Mutation(
+            "field * width + place",
+            "field * fields + place",
+            "In a block, a field has `width` values.",
+        ),
         Mutation("4 * (start + inside)", "4 * start + inside", "Both parts count 4-byte values."),
+        Mutation(
+            "4 * (start + inside)",
+            "4 * (start + field + inside)",
+            "`inside` already counts the earlier fields.",
+        ),
     ],
     _a_value_in_blocks,
 )
 
 
-def mend_the_blocks(dice: Random) -> Question:
-    return which_change(dice, "mend_the_blocks", _BLOCKS)
+def fix_the_blocks(dice: Random) -> Question:
+    return which_change(dice, "fix_the_blocks", _BLOCKS)
 
 
-QUESTIONS = [lines_in_blocks, visits_to_break_even, best_split_of_fields, mend_the_blocks]
+QUESTIONS = [lines_in_blocks, visits_to_break_even, best_split_of_fields, fix_the_blocks]

@@ -127,21 +127,40 @@ _TRANSLATION = Part(
     """,
     [
         Mutation("address // size", "address % len(table)", "The page is in the upper bits."),
+        Mutation(
+            "address // size",
+            "address // size - 1",
+            "Pages count from 0, so the quotient is the page.",
+        ),
         Mutation("address % size", "address % 64", "That is the offset in a line, not in a page."),
+        Mutation(
+            "address % size", "address - page", "Each earlier page takes `size` bytes, not one."
+        ),
         Mutation(
             "table[page]",
             "table.index(page)",
             "That reads the table backwards, and finds the page that is in a given frame.",
         ),
+        Mutation(
+            "table[page]",
+            "table[0] + page",
+            "Neighbouring pages need not be in neighbouring frames.",
+        ),
         Mutation("frame * size", "page * size", "That is where the virtual page starts."),
+        Mutation(
+            "frame * size",
+            "(frame - 1) * size",
+            "Frames count from 0, so that is the frame before.",
+        ),
         Mutation("start + offset", "start + address", "Only the offset is kept from the address."),
+        Mutation("start + offset", "frame + offset", "A frame's number is not its address."),
     ],
     lambda dice: f"physical({dice.randrange(1100, 5000, 50)}, {dice.sample(range(5), 5)}, 1024)",
 )
 
 
-def mend_the_translation(dice: Random) -> Question:
-    return which_change(dice, "mend_the_translation", _TRANSLATION)
+def fix_the_translation(dice: Random) -> Question:
+    return which_change(dice, "fix_the_translation", _TRANSLATION)
 
 
-QUESTIONS = [count_coherence_misses, rows_that_share, tlb_misses_in_laps, mend_the_translation]
+QUESTIONS = [count_coherence_misses, rows_that_share, tlb_misses_in_laps, fix_the_translation]

@@ -112,17 +112,20 @@ _SLIDE = Part(
             "[:size]",
             "The loop adds the first window's last value, so that counts it twice.",
         ),
+        Mutation("[: size - 1]", "[1 : size - 1]", "The first window starts with the first value."),
         Mutation("- size + 1)", "- size)", "That stops before the last window."),
+        Mutation("- size + 1)", "- size + 2)", "The last window would then run past the end."),
         Mutation("[j + size - 1]", "[j + size - 2]", "That adds a value that is already inside."),
+        Mutation("[j + size - 1]", "[j + size]", "That is the value just after the window."),
         Mutation("-= values[j]", "-= values[j + 1]", "The window's first value is what leaves."),
-        Mutation("sums = []", "sums = [total]", "The total is not yet that of a whole window."),
+        Mutation("-= values[j]", "-= values[j - 1]", "That value is not in this window."),
     ],
     lambda dice: f"slide({dice.sample(range(1, 10), 6)}, {dice.randint(3, 4)})",
 )
 
 
-def mend_the_window(dice: Random) -> Question:
-    return which_change(dice, "mend_the_window", _SLIDE)
+def fix_the_window(dice: Random) -> Question:
+    return which_change(dice, "fix_the_window", _SLIDE)
 
 
-QUESTIONS = [two_loops_under_a_roof, best_use_of_a_day, fastest_despite_misses, mend_the_window]
+QUESTIONS = [two_loops_under_a_roof, best_use_of_a_day, fastest_despite_misses, fix_the_window]

@@ -56,8 +56,9 @@ def ones_that_survive(dice: Random) -> Question:
         "ones_that_survive",
         f"A float32 array has {len(x)} elements. Element {at}, counting from 0, is $2^{{24}}$, and "
         f"the rest are 1. A loop adds it up from the start in a vector of {lanes} lanes, and then "
-        "adds the lanes together. Once a sum here has reached $2^{24}$, adding 1 changes nothing, "
-        "but adding a multiple of 4 is exact. By how much does the result exceed $2^{24}$?",
+        f"adds the lanes together. Element `i` goes to lane `i % {lanes}`. If a sum is $2^{{24}}$ "
+        "or more, adding 1 leaves it unchanged, because of rounding. Every other addition here is "
+        "exact. By how much does the result exceed $2^{24}$?",
         beyond(lanes),
         {
             len(x) - 1: "That is the exact sum. One lane loses some of its ones.",
@@ -72,13 +73,15 @@ def ones_that_survive(dice: Random) -> Question:
 
 
 def limit_of_a_dot_product(dice: Random) -> Question:
+    given = dice.random() < 0.2  # whether the answer is one of the question's own numbers
     while True:
-        accumulators, latency = dice.choice([2, 3, 4, 8, 9, 10, 12]), dice.randint(3, 6)
-        units, loads = dice.randint(1, 2), dice.randint(2, 3)
+        accumulators, latency = dice.choice([2, 3, 4, 6, 8, 9, 10, 12, 14, 15]), dice.randint(3, 6)
+        units, loads = dice.randint(1, 2), dice.choice([1, 2, 3, 4, 6])
         loading, starting = 2 * accumulators / loads, accumulators / units
-        if loading.is_integer() and len({latency, loading, starting}) == 3:
+        cycles = max(latency, loading, starting)
+        apart = loading.is_integer() and len({latency, loading, starting}) == 3
+        if apart and given == (cycles in (accumulators, latency, units, loads)):
             break
-    cycles = max(latency, loading, starting)
     slips = {
         accumulators / loads: "Each multiply-add needs two loads, and there are other limits too.",
         latency: "That is the wait along one chain. The core cannot start all the work so soon.",
@@ -124,17 +127,26 @@ _UNROLLED = Part(
     """,
     [
         Mutation("len(x) - len(x) % 3", "len(x) - 3", "The main loop must end on a multiple of 3."),
+        Mutation(
+            "len(x) - len(x) % 3",
+            "len(x) % 3",
+            "That is the length of the tail, not where it starts.",
+        ),
         Mutation("(0, end, 3)", "(0, end - 3, 3)", "That leaves out the last full group."),
+        Mutation("(0, end, 3)", "(0, len(x), 3)", "The last group would then run past the end."),
         Mutation("s1 += x[i + 1]", "s1 = s0 + x[i + 1]", "Each accumulator must add to itself."),
-        Mutation("s2 += x[i + 2]", "s2 = x[i + 2]", "That forgets the earlier groups."),
+        Mutation("s1 += x[i + 1]", "s1 += x[i + 3]", "That element belongs to the next group."),
         Mutation("(end, len(x))", "(end + 1, len(x))", "That skips the tail's first element."),
+        Mutation(
+            "(end, len(x))", "(end - 1, len(x))", "That adds the main loop's last element again."
+        ),
     ],
     lambda dice: f"total({dice.sample(range(1, 10), dice.randint(7, 8))})",
 )
 
 
-def mend_the_unrolling(dice: Random) -> Question:
-    return which_change(dice, "mend_the_unrolling", _UNROLLED)
+def fix_the_unrolling(dice: Random) -> Question:
+    return which_change(dice, "fix_the_unrolling", _UNROLLED)
 
 
-QUESTIONS = [cycles_of_uneven_chains, ones_that_survive, limit_of_a_dot_product, mend_the_unrolling]
+QUESTIONS = [cycles_of_uneven_chains, ones_that_survive, limit_of_a_dot_product, fix_the_unrolling]

@@ -145,26 +145,35 @@ _CENTRE = Part(
     """,
     [
         Mutation("len(row)", "len(x)", "`len(x)` is the number of rows, not their width."),
-        Mutation("total += row[j]", "total = row[j]", "That keeps only the last element."),
+        Mutation("len(row)", "len(row) - 1", "That leaves out the last element of each row."),
+        Mutation(
+            "total += row[j]", "total += x[0][j]", "That adds up the first row for every row."
+        ),
+        Mutation(
+            "total += row[j]",
+            "total += row[0]",
+            "That adds the first element each time.",
+        ),
         Mutation("total // width", "total // (width - 1)", "A mean divides by the whole width."),
+        Mutation("total // width", "total // len(x)", "That divides by the number of rows."),
         Mutation(
             "-= mean",
             "-= sum(row) // width",
             "That takes the mean again from a row that the loop has already begun to change.",
         ),
-        Mutation("total = 0", "total = row[0]", "The loop then counts the first element again."),
+        Mutation("-= mean", "-= total", "That subtracts the row's sum, and not its mean."),
     ],
     _two_rows,
 )
 
 
-def mend_the_centring(dice: Random) -> Question:
-    return which_change(dice, "mend_the_centring", _CENTRE)
+def fix_the_centring(dice: Random) -> Question:
+    return which_change(dice, "fix_the_centring", _CENTRE)
 
 
 QUESTIONS = [
     megabytes_once_fused,
     the_loop_that_can_be_fused,
     total_kept_in_bf16,
-    mend_the_centring,
+    fix_the_centring,
 ]

@@ -45,10 +45,15 @@ def best_tile_that_fits(dice: Random) -> Question:
 
     registers = dice.choice([16, 24, 32])
     shapes = [s for s in product(range(2, 15), range(1, 7)) if 6 <= s[0] * s[1] <= registers]
+    largest_wins = dice.random() < 0.2
     while True:
         drawn = dice.sample(shapes, 4)
         fitting = sorted((s for s in drawn if needs(*s) <= registers), key=lambda s: loads(*s))
-        if 2 <= len(fitting) <= 3 and loads(*fitting[1]) - loads(*fitting[0]) > 0.02:
+        if not 2 <= len(fitting) <= 3 or loads(*fitting[1]) - loads(*fitting[0]) <= 0.02:
+            continue
+        sums = [rows * vectors for rows, vectors in fitting]
+        keep = [0.15, 0.3, 1, 1][sorted(drawn).index(fitting[0])]  # or few rows would usually win
+        if largest_wins == (sums[0] == max(sums)) and dice.random() < keep:
             break
     slips = {}
     for r, v in drawn:
@@ -126,22 +131,31 @@ _TILE = Part(
     """,
     [
         Mutation("range(depth)", "range(2)", "`k` must run over the whole depth."),
+        Mutation("range(depth)", "range(len(a))", "`a` has two elements for each value of `k`."),
         Mutation("b[2 * k : 2 * k + 2]", "b[k : k + 2]", "Each row of `b` has two elements."),
+        Mutation(
+            "b[2 * k : 2 * k + 2]",
+            "b[k * depth : k * depth + 2]",
+            "`depth` is the number of rows of `b`, not their length.",
+        ),
         Mutation("a[i * depth + k]", "a[k * 2 + i]", "That reads `a` as if it were transposed."),
-        Mutation("[2 * i] +=", "[2 * i] =", "That keeps only the last term of the sum."),
+        Mutation("a[i * depth + k]", "a[i * 2 + k]", "Each row of `a` has `depth` elements."),
         Mutation("[2 * i + 1]", "[i + 1]", "Each row of the sums has two elements."),
+        Mutation(
+            "[2 * i + 1]", "[depth * i + 1]", "The shape of the sums does not depend on `depth`."
+        ),
     ],
     lambda dice: f"tile({dice.sample(range(1, 7), 6)}, {dice.choices(range(4), k=6)}, 3)",
 )
 
 
-def mend_the_micro_kernel(dice: Random) -> Question:
-    return which_change(dice, "mend_the_micro_kernel", _TILE)
+def fix_the_micro_kernel(dice: Random) -> Question:
+    return which_change(dice, "fix_the_micro_kernel", _TILE)
 
 
 QUESTIONS = [
     loads_of_a_whole_product,
     best_tile_that_fits,
     weight_at_an_offset,
-    mend_the_micro_kernel,
+    fix_the_micro_kernel,
 ]

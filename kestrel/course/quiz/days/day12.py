@@ -132,29 +132,44 @@ _LAUNCH = Part(
     [
         Mutation("(n + TILE - 1) // TILE", "n // TILE", "The partial tile needs a program too."),
         Mutation(
+            "(n + TILE - 1) // TILE",
+            "(n - TILE + 1) // TILE",
+            "To round up, add `TILE - 1` before dividing.",
+        ),
+        Mutation(
             "program * TILE + place",
             "program * stride + place",
             "Each earlier program has done a whole tile of `TILE` elements.",
+        ),
+        Mutation(
+            "program * TILE + place", "program + place * TILE", "A tile's elements are neighbours."
         ),
         Mutation(
             "index < n",
             "program * TILE + TILE <= n",
             "That masks off the whole of a partial tile. A mask must test each element.",
         ),
+        Mutation(
+            "index < n", "place < n", "`place` starts again in each tile, so that masks nothing."
+        ),
         Mutation("x[index * stride]", "x[index]", "That ignores the stride."),
-        Mutation("range(TILE)", "range(1, TILE)", "A tile's elements count from 0."),
+        Mutation(
+            "x[index * stride]",
+            "x[index + stride]",
+            "The stride is the step between elements, not a start.",
+        ),
     ],
     _a_launch,
 )
 
 
-def mend_the_launch(dice: Random) -> Question:
-    return which_change(dice, "mend_the_launch", _LAUNCH)
+def fix_the_launch(dice: Random) -> Question:
+    return which_change(dice, "fix_the_launch", _LAUNCH)
 
 
 QUESTIONS = [
     sectors_of_a_tile,
     the_costliest_request,
     instructions_with_divergence,
-    mend_the_launch,
+    fix_the_launch,
 ]

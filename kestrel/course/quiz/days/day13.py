@@ -132,26 +132,39 @@ _TRANSPOSE = Part(
     """,
     [
         Mutation("program[0] * TILE", "program[0] * (n // TILE)", "A tile has `TILE` rows."),
-        Mutation("source, target", "source, source", "That is a plain copy."),
+        Mutation(
+            "program[0] * TILE",
+            "program[0] * n",
+            "`row` counts rows, and each earlier tile has `TILE`.",
+        ),
         Mutation("program[1]", "program[0]", "The grid's second number chooses the columns."),
+        Mutation(
+            "program[1] * TILE", "program[1]", "Each earlier tile has `TILE` columns, not one."
+        ),
         Mutation("row * n + column", "row * TILE + column", "A row of the matrix is `n` long."),
+        Mutation(
+            "row * n + column",
+            "down * n + across",
+            "That loads every tile from the top left corner.",
+        ),
         Mutation(
             "column * n + row",
             "across * n + down",
             "That transposes inside a tile, but sends every tile to the top left corner.",
         ),
+        Mutation("column * n + row", "column * TILE + row", "A row of the result is `n` long."),
     ],
     _an_element,
 )
 
 
-def mend_the_transpose(dice: Random) -> Question:
-    return which_change(dice, "mend_the_transpose", _TRANSPOSE)
+def fix_the_transpose(dice: Random) -> Question:
+    return which_change(dice, "fix_the_transpose", _TRANSPOSE)
 
 
 QUESTIONS = [
     wavefronts_of_a_patch,
     same_bank_when_swizzled,
     loads_with_oblong_tiles,
-    mend_the_transpose,
+    fix_the_transpose,
 ]

@@ -39,15 +39,16 @@ def registers_with_fewest_warps(dice: Random) -> Question:
 
 
 def highest_occupancy(dice: Random) -> Question:
-    def kernel() -> tuple[int, int, int]:
+    def kernel(warps: int) -> tuple[int, int, int]:
         registers = dice.choice([104, 120, 128, 144, 160, 168, 200])
-        return registers, dice.choice([10, 12, 16, 20, 24, 32]) << 10, dice.choice([4, 8])
+        return registers, dice.choice([10, 12, 16, 20, 24, 32]) << 10, warps
 
+    warps_of_best = dice.choice([4, 8])
     while True:
-        kernels = sorted({kernel() for _ in range(4)})
+        kernels = sorted({kernel(warps) for warps in (4, 4, 8, 8)})
         best, *others = sorted(kernels, key=lambda each: occupancy(T4, *each), reverse=True)
         alone = len(others) == 3 and occupancy(T4, *best) > occupancy(T4, *others[0])
-        if alone and (best[0] > kernels[0][0] or dice.random() < 0.2):
+        if alone and best[2] == warps_of_best and (best[0] > kernels[0][0] or dice.random() < 0.2):
             break
     counted = {}
     for registers, shared, warps in (best, *others):
@@ -90,10 +91,11 @@ def start_of_a_turn(dice: Random) -> Question:
     alone, all_working = work + wait, warps * work
     return sum_of(
         "start_of_a_turn",
-        f"A scheduler has {warps} warps, numbered from 0, all ready at cycle 0. In a turn, a warp "
-        f"works for {work} cycles. It then waits {wait} cycles for memory, and is ready again. "
-        "Only one warp works at a time: the one that has been ready longest, or the lowest number "
-        f"in a tie. Counting its turns from 1, at which cycle does warp {warp} start turn {turn}?",
+        f"A scheduler has {warps} warps, numbered 0 to {warps - 1}, all ready at cycle 0. In a "
+        f"turn, a warp works for {work} cycles. It then waits {wait} cycles for memory, and is "
+        "ready again. Only one warp works at a time: the one that has been ready longest, or the "
+        "lowest number in a tie. Each warp counts its own turns, and its first is turn 1. At which "
+        f"cycle does warp {warp} start its turn {turn}?",
         starts[warp][-1],
         {
             warp * work + (turn - 1) * alone: "When its wait ends, other warps are still ahead "

@@ -144,19 +144,31 @@ _ROPE = Part(
             "That pairs neighbours. Here a pair has one number from each half of the head.",
         ),
         Mutation(
+            "= head[j], head[pairs + j]",
+            "= head[j], head[pairs - j]",
+            "That goes backwards from the middle.",
+        ),
+        Mutation(
             "row[j], row[pairs + j]",
             "row[0], row[pairs]",
             "The lanes share a row, but each pair has an angle of its own.",
         ),
+        Mutation(
+            "row[j], row[pairs + j]",
+            "row[2 * j], row[2 * j + 1]",
+            "All the cosines come before the sines.",
+        ),
         Mutation("cos - b * sin", "cos + b * sin", "With both signs alike, it is not a rotation."),
+        Mutation("cos - b * sin", "sin - b * cos", "That swaps the cosine and the sine."),
         Mutation("+ a * sin", "+ head[j] * sin", "`head[j]` has just been overwritten."),
+        Mutation("+ a * sin", "- a * sin", "With both signs alike, it is not a rotation."),
     ],
     _a_head,
 )
 
 
-def mend_the_rotation(dice: Random) -> Question:
-    return which_change(dice, "mend_the_rotation", _ROPE)
+def fix_the_rotation(dice: Random) -> Question:
+    return which_change(dice, "fix_the_rotation", _ROPE)
 
 
-QUESTIONS = [cost_in_three_memories, accesses_for_the_scales, kernels_compiled, mend_the_rotation]
+QUESTIONS = [cost_in_three_memories, accesses_for_the_scales, kernels_compiled, fix_the_rotation]

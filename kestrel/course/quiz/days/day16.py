@@ -24,10 +24,10 @@ def denominator_after_two_tiles(dice: Random) -> Question:
     kept = denominator / 2**rise
     return sum_of(
         "denominator_after_two_tiles",
-        "In this question every score is in units of $\\ln 2$, so a score $x$ has the weight "
+        "This question uses 2 in place of $e$, so a score $x$ has the weight "
         f"$2^{{x - m}}$. An online softmax has the running maximum $m = {old}$ and the denominator "
         f"{denominator}. It then reads the tile `{first}`, and after that the tile `{second}`. "
-        "What is its denominator now? Give the exact value.",
+        "What is its denominator now? Give it as a decimal, without rounding.",
         answer,
         {
             denominator + one + two: "The maximum rose, so the old denominator must be rescaled.",

@@ -103,9 +103,17 @@ LAYER = Part(
             "Attention must read a copy that has been through the norm.",
         ),
         Mutation(
+            "attention * norm(x)",
+            "norm(attention * x)",
+            "The norm comes before attention, not after it.",
+        ),
+        Mutation(
             "x + update",
             "norm(x) + update",
             "The norm is only for the copy that attention reads. The stream must keep its size.",
+        ),
+        Mutation(
+            "x + update", "norm(x + update)", "The stream itself never goes through the norm."
         ),
         Mutation(
             "norm(stream)",
@@ -113,22 +121,35 @@ LAYER = Part(
             "The MLP must read the stream after attention's result has been added to it.",
         ),
         Mutation(
+            "norm(stream)", "stream", "The MLP must read a copy that has been through the norm."
+        ),
+        Mutation(
             "act(gate * normed) * (up * normed)",
             "(gate * normed) * act(up * normed)",
             "The activation function belongs on the gate, and not on `up`.",
+        ),
+        Mutation(
+            "act(gate * normed) * (up * normed)",
+            "act(gate * normed) + (up * normed)",
+            "The gate multiplies `up`. It is not added.",
         ),
         Mutation(
             "stream + wide",
             "x + wide",
             "The stream collects both additions. This loses attention's.",
         ),
+        Mutation(
+            "stream + wide",
+            "normed + wide",
+            "The MLP's result is added to the stream, not to the copy.",
+        ),
     ],
     _one_number,
 )
 
 
-def mend_the_layer(dice: Random) -> Question:
-    return which_change(dice, "mend_the_layer", LAYER)
+def fix_the_layer(dice: Random) -> Question:
+    return which_change(dice, "fix_the_layer", LAYER)
 
 
-QUESTIONS = [dot_product_after_rope, rows_through_the_mlps, mend_the_layer]
+QUESTIONS = [dot_product_after_rope, rows_through_the_mlps, fix_the_layer]

@@ -95,9 +95,17 @@ LOOP = Part(
             "writes over the prompt's KV, and gives RoPE the wrong position.",
         ),
         Mutation(
+            "start += len(pending)",
+            "start += len(prompt)",
+            "Each step after the first caches one token.",
+        ),
+        Mutation(
             "pending = [token]",
             "pending = pending + [token]",
             "The earlier tokens are in the cache already. Only the new one must be sent.",
+        ),
+        Mutation(
+            "pending = [token]", "pending = prompt + [token]", "The prompt is in the cache already."
         ),
         Mutation(
             "(pending, start)",
@@ -105,14 +113,25 @@ LOOP = Part(
             "A lone token must be told its position, or RoPE turns it as if it were the first.",
         ),
         Mutation(
+            "(pending, start)", "(pending, len(sent))", "A position counts tokens, and not steps."
+        ),
+        Mutation(
             "[], prompt, 0",
             "[], prompt[-1:], 0",
             "The cache starts empty, so the whole prompt must go through the model once.",
         ),
         Mutation(
+            "[], prompt, 0", "[], prompt, len(prompt)", "The prompt's first token is at position 0."
+        ),
+        Mutation(
             "in reply:",
             "in reply[1:]:",
             "The first token of the reply must go through the model too, to give the second.",
+        ),
+        Mutation(
+            "in reply:",
+            "in prompt + reply:",
+            "The whole prompt goes through the model in one step.",
         ),
     ],
     lambda dice: (
@@ -121,8 +140,8 @@ LOOP = Part(
 )
 
 
-def mend_the_cached_loop(dice: Random) -> Question:
-    return which_change(dice, "mend_the_cached_loop", LOOP)
+def fix_the_cached_loop(dice: Random) -> Question:
+    return which_change(dice, "fix_the_cached_loop", LOOP)
 
 
-QUESTIONS = [tpot_of_a_busy_server, passes_over_the_weights, mend_the_cached_loop]
+QUESTIONS = [tpot_of_a_busy_server, passes_over_the_weights, fix_the_cached_loop]

@@ -106,9 +106,17 @@ WALK = Part(
     [
         Mutation("position + 1", "position", "A token must attend to itself too."),
         Mutation(
+            "position + 1", "2 * len(table)", "The table can have slots after the token's own."
+        ),
+        Mutation(
             "table[start // 2]",
             "table[0] + start // 2",
             "A sequence's blocks are not side by side. Each one must be looked up in the table.",
+        ),
+        Mutation(
+            "table[start // 2]",
+            "start // 2",
+            "That is the entry of the table, not the block that it holds.",
         ),
         Mutation(
             "[: length - start]",
@@ -116,20 +124,35 @@ WALK = Part(
             "That reads one slot past the text, which holds what an earlier owner left there.",
         ),
         Mutation(
+            "[: length - start]",
+            "[:length]",
+            "The earlier blocks have used up `start` of the tokens.",
+        ),
+        Mutation(
             "+= len(values)", "+= len(pool[block])", "The last block may be only partly full."
+        ),
+        Mutation(
+            "+= len(values)",
+            "+= 1",
+            "The denominator gets a weight for each token, not for each block.",
         ),
         Mutation(
             "range(0, length, 2)",
             "range(0, length - 1, 2)",
             "That skips a last block which holds only one token.",
         ),
+        Mutation(
+            "range(0, length, 2)",
+            "range(0, length // 2, 2)",
+            "`start` counts tokens, and not blocks.",
+        ),
     ],
     _scattered,
 )
 
 
-def mend_the_walk(dice: Random) -> Question:
-    return which_change(dice, "mend_the_walk", WALK)
+def fix_the_walk(dice: Random) -> Question:
+    return which_change(dice, "fix_the_walk", WALK)
 
 
-QUESTIONS = [slots_of_a_step, blocks_visited, mend_the_walk]
+QUESTIONS = [slots_of_a_step, blocks_visited, fix_the_walk]

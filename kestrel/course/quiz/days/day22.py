@@ -89,13 +89,14 @@ def tokens_lost_to_preemption(dice: Random) -> Question:
         if len(set(computed)) == 5 and len(lost := _preempted(computed, free)) == victims:
             break
     needy = [n for n in computed if n % 4 == 0]
+    spare = "One block is free." if free else "No block is free."
     return sum_of(
         "tokens_lost_to_preemption",
         f"Five requests are running, and none is waiting. Oldest first, they have `{computed}` "
         "tokens computed. Each has one more token pending, and holds just the blocks that its "
-        f"computed tokens need. Blocks hold 4 tokens, and the number of free blocks is {free}. The "
-        "budget is large. When the chapter's scheduler plans the next step, how many computed "
-        "tokens does it throw away?",
+        f"computed tokens need. Blocks hold 4 tokens, and the budget is large.\n\n{spare}\n\n"
+        "When the chapter's scheduler plans the next step, how many computed tokens does it throw "
+        "away?",
         sum(lost),
         {
             0: "Some pending tokens open a new block, and there are too few free ones.",
@@ -139,11 +140,22 @@ FITTING = Part(
             "max_seqs",
             "The requests that are running count towards `max_seqs` too.",
         ),
+        Mutation(
+            "max_seqs - running", "max_seqs - running + 1", "That lets one request too many run."
+        ),
         Mutation("(tokens + 3) // 4", "tokens // 4", "A partly filled block is still a block."),
+        Mutation(
+            "(tokens + 3) // 4",
+            "(tokens - 1) // 4",
+            "That is the last block's index, which is one too few.",
+        ),
         Mutation(
             "blocks > available",
             "blocks >= available",
             "A request fits if it needs exactly the blocks that are left.",
+        ),
+        Mutation(
+            "blocks > available", "tokens > available", "`available` counts blocks, and not tokens."
         ),
         Mutation(
             "break",
@@ -151,22 +163,28 @@ FITTING = Part(
             "Nobody may pass a request that does not fit, or it could be kept out for ever.",
         ),
         Mutation(
+            "break", "return []", "The requests ahead of one that does not fit can still start."
+        ),
+        Mutation(
             "available -= blocks",
             "available -= 1",
             "Each request needs blocks for all its tokens, and the next cannot have those too.",
+        ),
+        Mutation(
+            "available -= blocks", "available -= tokens // 4", "A partly filled block is taken too."
         ),
     ],
     _queue,
 )
 
 
-def mend_admission(dice: Random) -> Question:
-    return which_change(dice, "mend_admission", FITTING)
+def fix_the_admission(dice: Random) -> Question:
+    return which_change(dice, "fix_the_admission", FITTING)
 
 
 QUESTIONS = [
     steps_saved_by_continuous_batching,
     prompt_left_after_four_steps,
     tokens_lost_to_preemption,
-    mend_admission,
+    fix_the_admission,
 ]

@@ -111,28 +111,43 @@ CHANCES = Part(
             "The logits are divided by the temperature, so that a low one helps the likely tokens.",
         ),
         Mutation(
+            "z / temperature",
+            "z - temperature",
+            "Taking the same from every logit changes no probability.",
+        ),
+        Mutation(
             "2**z for z in scaled",
             "2**z for z in logits",
             "That leaves the temperature out. It must act before the softmax.",
+        ),
+        Mutation(
+            "2**z for z in scaled",
+            "z**2 for z in scaled",
+            "A softmax has the logit in the exponent.",
         ),
         Mutation(
             "sorted(weights)[-k]",
             "sorted(weights)[k - 1]",
             "`sorted` puts the smallest first, so this counts from the wrong end.",
         ),
+        Mutation(
+            "sorted(weights)[-k]", "weights[-k]", "The weights are in order of id, and not of size."
+        ),
         Mutation("w >= least", "w > least", "That drops the last of the `k` likeliest tokens."),
+        Mutation("w >= least", "w <= least", "That keeps the unlikely tokens."),
         Mutation(
             "sum(kept)",
             "sum(weights)",
             "The tokens that are kept must fill the whole line, so divide by their own sum.",
         ),
+        Mutation("sum(kept)", "max(kept)", "The probabilities must add up to 100."),
     ],
     _logits,
 )
 
 
-def mend_the_sampler(dice: Random) -> Question:
-    return which_change(dice, "mend_the_sampler", CHANCES)
+def fix_the_sampler(dice: Random) -> Question:
+    return which_change(dice, "fix_the_sampler", CHANCES)
 
 
-QUESTIONS = [where_the_draw_lands, sum_split_in_two, mend_the_sampler]
+QUESTIONS = [where_the_draw_lands, sum_split_in_two, fix_the_sampler]

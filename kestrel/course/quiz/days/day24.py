@@ -85,10 +85,10 @@ def holders_along_a_table(dice: Random) -> Question:
         dice,
         "holders_along_a_table",
         f"Blocks hold {size} tokens, and the prefix cache starts empty. B's prompt has {length} "
-        f"tokens. A's starts with the same {with_a} tokens as B's, and C's with the same {with_c}. "
-        f"Each of those two then has {size} tokens of its own. A, B and C are prefilled in turn. A "
-        "then ends, while B and C are still running. What are the reference counts of the blocks "
-        "in B's table, in order?",
+        f"tokens. A's prompt is the first {with_a} tokens of B's, and then {size} other tokens. "
+        f"C's prompt is the first {with_c} tokens of B's, and then {size} other tokens. A is "
+        "prefilled, then B, then C. Then A ends. B and C are still running, and B has filled no "
+        "further block. What are the reference counts of the blocks in B's table, in order?",
         f"`{counts}`",
         slips,
         f"B's table has {cdiv(length, size)} blocks, and B holds each. The cache also holds the "

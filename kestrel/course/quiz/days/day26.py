@@ -27,9 +27,10 @@ def blocks_that_hit_under_lru(dice: Random) -> Question:
         "blocks_that_hit_under_lru",
         f"Documents A, B and C fill {sizes['A']}, {sizes['B']} and {sizes['C']} blocks, and share "
         f"none. A cache of {capacity} blocks starts empty. Requests ask for `{' '.join(asked)}`, "
-        "one at a time, and every block of a request can hit. A miss in a full cache evicts one "
-        "block: the least recently used leaf that the request has not pinned. How many blocks hit "
-        "in all?",
+        "one at a time. Ignore the rule that the last token must run: a request's last block can "
+        "hit too. A request first pins its hits, and then adds its missing blocks one by one. A "
+        "miss in a full cache evicts one block: the least recently used leaf that the request has "
+        "not pinned. How many blocks hit in all?",
         sum(hits),
         {
             sum(_hits(FIFO(), requests, capacity)): "That evicts in order of arrival. Under LRU, a "
@@ -116,9 +117,10 @@ def hits_under_lfu(dice: Random) -> Question:
     return sum_of(
         "hits_under_lfu",
         "A cache of three blocks starts empty. Twelve requests, of one block each, ask for "
-        f"`{' '.join(asked)}`. Every block that misses is put in the cache. The policy is LFU: it "
-        "evicts the block with the fewest uses since it last arrived. Of several such blocks, it "
-        "evicts the least recently used. How many requests hit?",
+        f"`{' '.join(asked)}`. Ignore the rule that the last token must run. Every block that "
+        "misses is put in the cache. The policy is LFU: it evicts the block with the fewest uses "
+        "since it last arrived. Of several such blocks, it evicts the least recently used. How "
+        "many requests hit?",
         sum(hits),
         {
             12 - sum(hits): "That is the number of misses.",

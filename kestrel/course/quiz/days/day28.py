@@ -54,8 +54,9 @@ def failures_reported(dice: Random) -> Question:
         "failures_reported",
         "A new engine gets five prompts that share no block. Each line is one prompt, and shows "
         "what the store would give for its four reusable blocks, in order. `ok` is the right "
-        "array, and `short` is an array that lacks a byte. The cache restores each prefix once, "
-        f"through `read_block`. How many failures does it report?\n\n```text\n{listing}\n```",
+        "array, and `short` is an array that lacks a byte. For each prompt, the cache calls "
+        "`read_block` on the blocks in order, until it can reuse no more of them. "
+        f"How many failures does it report?\n\n```text\n{listing}\n```",
         cache.writer.errors,
         {
             sum("short" in row for row in rows): "A `None` ends the prefix too, so a bad block "
@@ -73,7 +74,7 @@ def failures_reported(dice: Random) -> Question:
 def _damaged(dice: Random) -> str:
     name, other = dice.sample(range(10, 100, 10), 2)
     kv = dice.sample(range(1, 10), 4)
-    changed = list(kv)
+    changed, kept = list(kv), dice.randint(1, 4)
     changed[dice.randrange(4)] = 0
     found = dice.choice(
         [
@@ -82,7 +83,8 @@ def _damaged(dice: Random) -> str:
             f"save({name}, {kv})[:1] + {changed}",
             f"save({other}, {kv})",
             f"save({name}, {kv})",
-            "[0, 0, 0, 0, 0]",
+            f"save({name}, {kv})[:0] + {[0] * 5}",
+            f"save({name}, {kv})[:{kept}] + {[0] * (5 - kept)}",
         ]
     )
     return f"load({name}, {found})"
@@ -91,7 +93,7 @@ def _damaged(dice: Random) -> str:
 SEAL = Part(
     "A file is a list: a checksum, and then a block's KV. `name` stands for the fingerprint. "
     "`load` should return the KV that was saved under `name`, and `None` for a file that is "
-    "damaged or belongs to another block.",
+    "damaged or belongs to another block. No block whose KV is all zeros was ever saved.",
     """
     def checksum(name, kv):
         return name + sum(kv)
