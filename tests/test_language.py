@@ -50,6 +50,8 @@ def chinese(monkeypatch):
          "f(1) 给出 [1. , 2. ]，应为 [2. , 3. ]。看看边界。"),
         ("Not right. Look at the edge.\n12 misses", "不对。看看边界。\n12 次缺失"),
         ("Look at the edge. This sentence is new.", "看看边界。This sentence is new."),
+        ("Not right. This sentence is new.", "不对。This sentence is new."),
+        ("f(True) gave 1, and should give 2.", "f(True) 给出 1，应为 2。"),
         ("It calls `publish`, which is ours.", "它调用了我们的 `publish`。"),
         ("Fill in publish, then check it again.", "请填写 `publish`，再检查一次。"),
         ("The model says that it misses", "The model says that it misses"),

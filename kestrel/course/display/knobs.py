@@ -85,7 +85,7 @@ class Knobs:
     def _html(self) -> str:
         settings = ", ".join(f"{s.description} = {s.value}" for s in self.sliders.values())
         cure = "If the sliders are missing or do nothing, run all the cells up to this one."
-        note = escape(f"Shown for {settings}. {cure} {self.note}".strip())
+        note = escape(" ".join([f"Shown for {settings}.", cure, self.note]).strip())
         line = f'<p style="font-size:.85em;line-height:1.4;margin:0">{note}</p>'
         picture = f'<div class="kestrel-picture">{self.still.html()}</div>'
         return Picture(self.still.alt, picture + line)._repr_html_()

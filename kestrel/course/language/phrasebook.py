@@ -3,18 +3,18 @@
 A message is a string literal. An f-string's fields are `{v1}`, `{v2}` and so on, and what stands in
 a field is translated in its turn. Of all the ways to read a text, the one that leaves the least
 English wins. A short message, such as "{v1} bytes", could match by chance, so it counts only where
-it leaves none.
+it leaves none in its sentence.
 """
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 FIELD = re.compile(r"\{v\d+\}")
 HAN = re.compile(r"[\u4e00-\u9fff]")
 QUOTED = re.compile(r"""`[^`]*`|\$[^$]*\$|<[^<>]*>|"[^"\n]*"|(?<!\w)'[^'\n]*'(?!\w)""")
-WORD = re.compile(r"(?<![\w./\\])[A-Za-z][a-z]+(?![\w(\[=/]|\.\w)", re.ASCII)
+WORD = re.compile(r"(?<![\w./\\])(?!True|False)[A-Za-z][a-z]+(?![\w(\[=/]|\.\w| = )", re.ASCII)
 PAUSE = re.compile(r"(?<=[.?!:;,]) +|(?<=[.?!:]\*\*) +| *\n\s*")
 COUNTED = re.compile(r"((?:\d[\d,.%]* )?)(.*?[^\s,])((?: \(?\d[\d,.%]*\)?)?)")
 FULL_WIDTH = dict(zip(".?!:;,", "。？！：；，", strict=True))
@@ -59,7 +59,8 @@ class Phrasebook:
         if not self.messages or not re.search("[A-Za-z]{2}", text):
             return Reading(0, text)
         if text not in self._readings:
-            fitting = [each for each in self.templates if all(x in text for x in each.pieces)]
+            padded = f"{text} "
+            fitting = [each for each in self.templates if all(x in padded for x in each.pieces)]
             self._readings[text] = _Search(self.messages, fitting).best(text)
         return self._readings[text]
 
@@ -102,6 +103,9 @@ class _Search:
                 for cost, said in self._as_one_message(text[:-1], short_too):
                     stop = FULL_WIDTH[text[-1]] if HAN.search(said) else text[-1]
                     readings.append(Reading(cost + JOIN, said + stop))
+            is_sentence = text[:1].isupper() and text.endswith(".")
+            if is_sentence and not short_too and (short := self._whole(text, True)).cost < 1:
+                readings.append(short)
             as_it_is = sum(1 if len(word) > 2 else NAME for word in english_in(text)) + NAME / 2
             self.known[text, short_too] = min([*readings, Reading(as_it_is, text)])
         return self.known[text, short_too]
@@ -118,7 +122,10 @@ class _Search:
             for template in self.templates:
                 first, *others = template.pieces
                 if (short_too or template.is_long) and form.startswith(first):
-                    for values in islice(_splits(form[len(first) :], others), MOST_SPLITS):
+                    rest = form[len(first) :]
+                    # A last field may be empty, and the space before it gone.
+                    bare = (x for x in _splits(f"{rest} ", others) if not x[-1] and not others[-1])
+                    for values in islice(chain(bare, _splits(rest, others)), MOST_SPLITS):
                         yield self._filled(template, values)
 
     def _filled(self, template: Template, values: Sequence[str]) -> Reading:
