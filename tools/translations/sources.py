@@ -46,7 +46,7 @@ PATTERNS = {
     "kit": [
         *LENT_FIGURES,
         *(f"{COURSE}/{x}/*.py" for x in ("display", "figures", "quiz")),
-        *(f"{COURSE}/{x}.py" for x in ("manifest", "labs/gpu_records")),
+        *(f"{COURSE}/{x}.py" for x in ("manifest", "labs/gpu_lab", "labs/gpu_records")),
         *(f"{COURSE}/language/{x}.py" for x in ("markdown", "notebooks")),
         *(f"tools/book/{x}.py" for x in ("download", "edition", "exercises", "markers")),
         *(f"tools/book/{x}.py" for x in ("measuring", "quiz", "sliders", "source")),
