@@ -15,7 +15,7 @@ FIELD = re.compile(r"\{v\d+\}")
 HAN = re.compile(r"[\u4e00-\u9fff]")
 QUOTED = re.compile(r"""`[^`]*`|\$[^$]*\$|<[^<>]*>|"[^"\n]*"|(?<!\w)'[^'\n]*'(?!\w)""")
 WORD = re.compile(r"(?<![\w./\\])(?!True|False)[A-Za-z][a-z]+(?![\w(\[=/]|\.\w| = )", re.ASCII)
-PAUSE = re.compile(r"(?<=[.?!:;,]) +|(?<=[.?!:]\*\*) +| *\n\s*")
+PAUSE = re.compile(r"(?<=[.?!:;,]) +|(?<=, but) |(?<=[.?!:]\*\*) +| *\n\s*")
 COUNTED = re.compile(r"((?:\d[\d,.%]* )?)(.*?[^\s,])((?: \(?\d[\d,.%]*\)?)?)")
 FULL_WIDTH = dict(zip(".?!:;,", "。？！：；，", strict=True))
 LONG = 3  # words, from which a message does not match by chance
