@@ -47,14 +47,16 @@ def labels_in(svg: str) -> list[list[Line]]:
 
 
 def _lines(svg: str) -> Iterator[Line]:
-    """What is set in a monospaced font is code, or a model's tokens."""
+    """One word in a monospaced font is a name, or a model's token."""
     groups: list[str] = []
     for found in TEXT.finditer(svg):
         if found[0] == "</g>":
             groups.pop()
         elif found[1] is not None:
             groups += [] if found[1].endswith("/") else [found[1]]
-        elif "monospace" not in "".join([*groups, found[2]]) and (place := PLACE.search(found[2])):
+        elif "monospace" in "".join([*groups, found[2]]) and len(found[3].split()) == 1:
+            continue
+        elif place := PLACE.search(found[2]):
             is_upright = "rotate(-90)" in found[2]
             y = float(place[2] or place[3 if is_upright else 4])
             yield Line(unescape(found[3]), *found.span(3), place[1] or "", y)

@@ -140,7 +140,8 @@ class _Search:
             is_broken = any(value.count(a) != value.count(b) for a, b in ("()", "[]", "{}"))
             cost += reading.cost + JOIN * (1 + len(value) / 1000) + BROKEN * is_broken
             said[field] = reading.text
-        return Reading(cost, FIELD.sub(lambda field: said[field[0]], template.translation))
+        filled = FIELD.sub(lambda field: said[field[0]], template.translation)
+        return Reading(cost, re.sub("(?<=[。？！]) +", "", filled))
 
 
 def _splits(text: str, pieces: Sequence[str]) -> Iterator[list[str]]:
