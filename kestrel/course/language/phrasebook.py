@@ -15,11 +15,14 @@ FIELD = re.compile(r"\{v\d+\}")
 HAN = re.compile(r"[\u4e00-\u9fff]")
 QUOTED = re.compile(r"""`[^`]*`|\$[^$]*\$|<[^<>]*>|"[^"\n]*"|(?<!\w)'[^'\n]*'(?!\w)""")
 WORD = re.compile(r"(?<![\w./\\])(?!True|False)[A-Za-z][a-z]+(?![\w(\[=/]|\.\w| = )", re.ASCII)
-PAUSE = re.compile(r"(?<=[.?!:;,]) +|(?<=, but) |(?<=[.?!:]\*\*) +| *\n\s*")
+# Where one message may end and the next begin. A comma in a list of numbers is no such place.
+PAUSE = re.compile(
+    r"(?:(?<=[.?!:;])|(?<=[.?!:]\*\*)|(?<=[a-z],)|(?<=, but)) +|(?<=,) +(?=[A-Za-z])| *\n\s*"
+)
 COUNTED = re.compile(r"((?:\d[\d,.%]* )?)(.*?[^\s,])((?: \(?\d[\d,.%]*\)?)?)")
 FULL_WIDTH = dict(zip(".?!:;,", "。？！：；，", strict=True))
 LONG = 3  # words, from which a message does not match by chance
-MOST_PAUSES, MOST_SPLITS = 16, 24  # inside one message, and tried for its fields
+MOST_PAUSES, MOST_SPLITS = 40, 24  # inside one message, and tried for its fields
 # What a reading costs. A word of English that is left costs 1.
 NAME, JOIN, BROKEN = 0.1, 0.001, 3
 
