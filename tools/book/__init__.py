@@ -14,6 +14,7 @@ MODULES = (
     "maths",
     "scripts",
     "search",
+    "slides",
     "styles",
 )
 

@@ -1,0 +1,123 @@
+"""Make slides of what a code cell shows: figures, steppers, sliders, tables, code and results."""
+
+import ast
+import json
+import re
+from collections.abc import Iterator
+from html import escape
+from math import ceil
+
+from nbformat import NotebookNode
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
+
+from tools.book.frames import FRAMES
+from tools.book.slides.slide import Slide
+from tools.book.slides.words import say
+
+SVG = re.compile(r"<svg .*?</svg>", re.S)
+STEP = re.compile(r'(<svg .*?</svg>)<p class="caption"><b>.*?</b>(.*?)</p>', re.S)
+TABLE = re.compile(r"<table.*</table>", re.S)
+LISTING = re.compile(r"^````python\n(.*?)\n````$", re.S | re.M)
+MOST_LINES, MOST_PRINTED, MOST_COLUMNS = 22, 12, 100
+SECONDS_A_FIGURE, SECONDS_A_STEP, SECONDS_WITH_SLIDERS, SECONDS_A_LINE = 30, 10, 90, 5
+
+
+def exhibits(cell: NotebookNode) -> list[Slide]:
+    """What a cell prints gets a slide only if the cell shows nothing else but code."""
+    data = [output.data for output in cell.outputs if "data" in output]
+    code = list(_code_slides([*_definitions(cell), *(x for each in data for x in _listings(each))]))
+    pictures = [slide for each in data if (slide := _picture(each))]
+    printed = "".join(output.text for output in cell.outputs if output.get("name") == "stdout")
+    return code + (pictures or _printed(printed))
+
+
+def _picture(data: NotebookNode) -> Slide | None:
+    html = data.get("text/html", "")
+    if FRAMES in data:
+        return _sliders(data[FRAMES])
+    if "<details" in html:
+        return None
+    if steps := STEP.findall(html):
+        return _stepper(steps)
+    if figure := SVG.search(html):
+        return Slide("figure", figure[0], SECONDS_A_FIGURE)
+    if table := TABLE.search(html):
+        return table_slide(table[0])
+    return None
+
+
+def table_slide(html: str) -> Slide:
+    rows = html.count("<tr")
+    return Slide("table", f'<div style="--rows:{rows}">{html}</div>', SECONDS_A_LINE * rows)
+
+
+def _stepper(steps: list[tuple[str, str]]) -> Slide:
+    """Each frame after the first is a fragment, so whatever turns a slide takes a step."""
+    frames = "".join(
+        f'<div class="step{" fragment" if number > 1 else ""}">{picture}<p class="caption">'
+        f"<b>{say('{step} of {steps}').format(step=number, steps=len(steps))}</b> {caption}</p></div>"
+        for number, (picture, caption) in enumerate(steps, 1)
+    )
+    return Slide("steps", frames, SECONDS_A_STEP * len(steps))
+
+
+def _sliders(knobs: NotebookNode) -> Slide:
+    """Every frame is in the deck, because a page that is opened as a file can fetch nothing."""
+    first = 0
+    for slider in knobs["sliders"]:
+        first = first * len(slider["labels"]) + slider["at"]
+    body = (
+        f'<div class="knobs" data-prevent-swipe data-sliders="{escape(json.dumps(knobs["sliders"]))}">'
+        f'<div class="frame">{knobs["frames"][first]}</div>'
+        f"{''.join(f'<template>{frame}</template>' for frame in knobs['frames'])}</div>"
+    )
+    return Slide("sliders", body, SECONDS_WITH_SLIDERS)
+
+
+def _definitions(cell: NotebookNode) -> Iterator[str]:
+    """The cell's own functions and classes that its metadata names."""
+    if names := cell.metadata.get("slide_code"):
+        lines = cell.source.splitlines()
+        kinds = ast.FunctionDef, ast.ClassDef
+        found = {node.name: node for node in ast.parse(cell.source).body if isinstance(node, kinds)}
+        for node in (found[name] for name in names):
+            first = min(each.lineno for each in (node, *node.decorator_list))
+            yield "\n".join(lines[first - 1 : node.end_lineno])
+
+
+def _listings(data: NotebookNode) -> list[str]:
+    text = data.get("text/markdown", "")
+    return [] if "<details" in text else LISTING.findall(text)
+
+
+def _code_slides(listings: list[str]) -> Iterator[Slide]:
+    """Short listings share a slide, and a long one is cut into even pieces, at blank lines."""
+    pages: list[list[str]] = []
+    for lines in (listing.splitlines() for listing in listings):
+        if pages and len(pages[-1]) + len(lines) < MOST_LINES:
+            pages[-1] += ["", *lines]
+            continue
+        while len(lines) > MOST_LINES:
+            even = len(lines) // ceil(len(lines) / MOST_LINES)
+            blanks = (at for at in range(1, MOST_LINES + 1) if not lines[at].strip())
+            cut = min(blanks, key=lambda at: abs(at - even), default=even)
+            pages.append(lines[:cut])
+            lines = lines[cut + (not lines[cut].strip()) :]
+        pages.append(lines)
+    for lines in pages:
+        html = highlight("\n".join(lines), PythonLexer(), HtmlFormatter(nowrap=True)).rstrip()
+        yield Slide("code", _fitted(html, lines), SECONDS_A_LINE * len(lines))
+
+
+def _printed(text: str) -> list[Slide]:
+    lines = text.rstrip().splitlines()
+    if not 0 < len(lines) <= MOST_PRINTED or max(map(len, lines)) > MOST_COLUMNS:
+        return []
+    return [Slide("printed", _fitted(escape(text.rstrip()), lines), SECONDS_A_LINE * len(lines))]
+
+
+def _fitted(html: str, lines: list[str]) -> str:
+    """The style sheet chooses the size of the type from these two numbers."""
+    return f'<pre style="--rows:{len(lines)};--columns:{max(map(len, lines))}">{html}</pre>'
