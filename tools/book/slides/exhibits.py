@@ -20,8 +20,11 @@ SVG = re.compile(r"<svg .*?</svg>", re.S)
 STEP = re.compile(r'(<svg .*?</svg>)<p class="caption"><b>.*?</b>(.*?)</p>', re.S)
 TABLE = re.compile(r"<table.*</table>", re.S)
 LISTING = re.compile(r"^````python\n(.*?)\n````$", re.S | re.M)
-MOST_LINES, MOST_PRINTED, MOST_COLUMNS = 22, 12, 100
+STATUS = re.compile(r"Running Kestrel's |Your parts: ")  # whose code runs, which is for a reader
+MOST_ROWS, MOST_PRINTED, MOST_COLUMNS = 20, 11, 84
 SECONDS_A_FIGURE, SECONDS_A_STEP, SECONDS_WITH_SLIDERS, SECONDS_A_LINE = 30, 10, 90, 5
+
+Line = tuple[str, str]  # as text, and as HTML
 
 
 def exhibits(cell: NotebookNode) -> list[Slide]:
@@ -50,7 +53,9 @@ def _picture(data: NotebookNode) -> Slide | None:
 
 def table_slide(html: str) -> Slide:
     rows = html.count("<tr")
-    return Slide("table", f'<div style="--rows:{rows}">{html}</div>', SECONDS_A_LINE * rows)
+    return Slide(
+        "table", f'<div style="--rows:{rows}">{html}</div>', SECONDS_A_LINE * rows, rows=rows
+    )
 
 
 def _stepper(steps: list[tuple[str, str]]) -> Slide:
@@ -94,30 +99,39 @@ def _listings(data: NotebookNode) -> list[str]:
 
 def _code_slides(listings: list[str]) -> Iterator[Slide]:
     """Short listings share a slide, and a long one is cut into even pieces, at blank lines."""
-    pages: list[list[str]] = []
-    for lines in (listing.splitlines() for listing in listings):
-        if pages and len(pages[-1]) + len(lines) < MOST_LINES:
-            pages[-1] += ["", *lines]
+    pages: list[list[Line]] = []
+    for listing in listings:
+        html = highlight(listing, PythonLexer(), HtmlFormatter(nowrap=True))
+        lines = list(zip(listing.splitlines(), html.splitlines(), strict=True))
+        if pages and _rows(pages[-1] + lines) < MOST_ROWS:
+            pages[-1] += [("", ""), *lines]
             continue
-        while len(lines) > MOST_LINES:
-            even = len(lines) // ceil(len(lines) / MOST_LINES)
-            blanks = (at for at in range(1, MOST_LINES + 1) if not lines[at].strip())
-            cut = min(blanks, key=lambda at: abs(at - even), default=even)
+        while (pieces := ceil(_rows(lines) / MOST_ROWS)) > 1:
+            even = len(lines) // pieces
+            blanks = (at for at, (text, _) in enumerate(lines) if not text and abs(at - even) < 4)
+            cut = next((at for at in blanks if _rows(lines[:at]) <= MOST_ROWS), even)
             pages.append(lines[:cut])
-            lines = lines[cut + (not lines[cut].strip()) :]
+            lines = lines[cut + (not lines[cut][0]) :]
         pages.append(lines)
-    for lines in pages:
-        html = highlight("\n".join(lines), PythonLexer(), HtmlFormatter(nowrap=True)).rstrip()
-        yield Slide("code", _fitted(html, lines), SECONDS_A_LINE * len(lines))
+    return (_preformatted("code", lines) for lines in pages)
 
 
 def _printed(text: str) -> list[Slide]:
-    lines = text.rstrip().splitlines()
-    if not 0 < len(lines) <= MOST_PRINTED or max(map(len, lines)) > MOST_COLUMNS:
-        return []
-    return [Slide("printed", _fitted(escape(text.rstrip()), lines), SECONDS_A_LINE * len(lines))]
+    lines = [(line, escape(line)) for line in text.rstrip().splitlines() if not STATUS.match(line)]
+    return [_preformatted("printed", lines)] if 0 < _rows(lines) <= MOST_PRINTED else []
 
 
-def _fitted(html: str, lines: list[str]) -> str:
-    """The style sheet chooses the size of the type from these two numbers."""
-    return f'<pre style="--rows:{len(lines)};--columns:{max(map(len, lines))}">{html}</pre>'
+def _rows(lines: list[Line]) -> int:
+    """A long line wraps, so that the type need not be small."""
+    return sum(ceil(len(text) / MOST_COLUMNS) or 1 for text, _ in lines)
+
+
+def _preformatted(kind: str, lines: list[Line]) -> Slide:
+    """The style sheet chooses the size of the type from the rows and the columns."""
+    rows, columns = _rows(lines), min(max(len(text) for text, _ in lines), MOST_COLUMNS)
+    html = "".join(
+        f'<span style="--indent:{len(text) - len(text.lstrip())}">{html}\n</span>'
+        for text, html in lines
+    )
+    body = f'<pre style="--rows:{rows};--columns:{columns}">{html}</pre>'
+    return Slide(kind, body, SECONDS_A_LINE * len(lines), rows=rows)

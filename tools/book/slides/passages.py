@@ -11,12 +11,13 @@ from functools import cache
 from kestrel.course.manifest import Day
 from tools.book.places import ROOT
 from tools.book.slides.text import Block, plain, words
-from tools.book.terms import read_terms
+from tools.book.terms import Term, read_terms
 
 ITALIC = re.compile(r"<em>(.*?)</em>")
 QUESTION = re.compile(r"<strong>(?:(?!</strong>).)*[?？]</strong>")
 LEANS_BACK = re.compile(
-    r"(This|That|These|Those|It|Its|They|Such|The other|Each such|We call th)\b"
+    r"(That|It|Its|They|The other|If not|We call|Behind it)\b"
+    r"|(\S+ ){0,5}([Tt]his|[Tt]hese|[Tt]hose|[Ss]uch an?|Such|that does|therefore|them)\b"
 )
 STEM = 5  # letters that *evicted* and "eviction" must have in common
 MOST_WORDS = 48  # of one definition
@@ -55,7 +56,7 @@ class Passage:
         return " ".join(self.shown.sentences[-count:])
 
     def definitions(self, day: Day) -> list[tuple[str, int]]:
-        """Each sentence with one of the day's terms in italics, and its length in English.
+        """Each sentence with a term of the glossary in italics, and its length in English.
 
         One such as "This is *tiling*." brings the sentence before it.
         """
@@ -83,6 +84,12 @@ def _is_among(text: str, stems: Collection[str]) -> bool:
 
 @cache
 def _terms(day: Day) -> set[str]:
-    glossary = read_terms((ROOT / "book/glossary.md").read_text("utf-8"))
-    names = (name for term in glossary.values() if day in term.meanings for name in term.names)
+    """The stems of those that have been taught by the end of the day."""
+    known = (x for x in _glossary() if any(each.number <= day.number for each in x.meanings))
+    names = (name for term in known for name in term.names)
     return {name.lower().removesuffix("s")[:STEM] for name in names}
+
+
+@cache
+def _glossary() -> list[Term]:
+    return list(read_terms((ROOT / "book/glossary.md").read_text("utf-8")).values())

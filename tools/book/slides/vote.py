@@ -5,25 +5,29 @@ from dataclasses import dataclass
 from nbformat import NotebookNode
 
 from tools.book.slides.passages import Passage
+from tools.book.slides.sections import Item
 from tools.book.slides.slide import Slide
 from tools.book.slides.text import inline, words
 from tools.book.slides.words import say
 
-MOST_WORDS = 95  # that set the question
+MOST_WORDS, ENOUGH_WORDS = 95, 20  # that set the question. Only a chapter's opening takes more
 SECONDS_TO_VOTE, SECONDS_TO_ANSWER = 90, 30
 
 
 @dataclass(frozen=True)
 class Vote:
-    setting: list[Passage]  # the blocks before the question's own
-    passage: Passage
+    setting: list[Item]  # the blocks before the question's own
+    asking: Item
+    passage: Passage  # of `asking`
+    answering: Item
     options: list[str]
     right: int
     answer: str
 
     def asked(self) -> Slide:
         lead, question = self.passage.question()
-        setting = "".join(each.shown.html for each in self.setting) + (lead and f"<p>{lead}</p>")
+        setting = "".join(each.passage.shown.html for each in self.setting if each.passage)
+        setting += lead and f"<p>{lead}</p>"
         body = f'<div class="setting">{setting}</div>{self._ballot(question, marked=False)}'
         note = say("Take the vote, and write down the counts. A later slide gives the answer.")
         return Slide("vote", body, SECONDS_TO_VOTE, say("Vote"), notes=[f"<p>{note}</p>"])
@@ -44,17 +48,21 @@ class Vote:
         return f'<p class="asked">{question}</p><ol class="options">{options}</ol>'
 
 
-def vote_of(passages: list[Passage], lecture: NotebookNode) -> Vote:
-    """From the blocks of the cell that is tagged `vote`, and the notebook's metadata."""
-    if not (asking := [at for at, passage in enumerate(passages) if passage.asks]):
+def vote_of(items: list[Item], lecture: NotebookNode) -> Vote:
+    """From the cells that are tagged `vote` and `vote-answer`, and the notebook's metadata."""
+    cell = [(item, item.passage) for item in items if item.passage and "vote" in item.tags]
+    asking = [at for at, (_, passage) in enumerate(cell) if passage.asks]
+    answering = next((item for item in items if "vote-answer" in item.tags), None)
+    if not (asking and answering):
         raise ValueError(
-            "A chapter needs a cell with the tag `vote`, and a question in bold there."
+            "Tag a cell with a question in bold `vote`, and a later one `vote-answer`."
         )
     start = at = asking[-1]
-    room = MOST_WORDS - words(Passage(*[passages[at].english] * 2).question()[0])
-    while start and (room := room - words(passages[start - 1].english.html)) >= 0:
+    item, passage = cell[at]
+    lead = words(Passage(passage.english, passage.english).question()[0])
+    room = MOST_WORDS - lead if lead < ENOUGH_WORDS or item.cell is items[0].cell else 0
+    while start and (room := room - words(cell[start - 1][1].english.html)) >= 0:
         start -= 1
-    options = [inline(option) for option in lecture["options"]]
-    return Vote(
-        passages[start:at], passages[at], options, lecture["right"], inline(lecture["answer"])
-    )
+    setting = [each for each, _ in cell[start:at]]
+    options, answer = [inline(x) for x in lecture["options"]], inline(lecture["answer"])
+    return Vote(setting, item, passage, answering, options, lecture["right"], answer)

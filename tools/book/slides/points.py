@@ -1,0 +1,49 @@
+"""Gather single sentences, such as definitions, on to slides."""
+
+from tools.book.slides.slide import Slide, bullets
+
+MOST_POINTS, MOST_WORDS, MOST_OF_A_CAPTION = 3, 66, 38
+SECONDS = 15
+
+
+def gathered(slides: list[Slide]) -> list[Slide]:
+    """Points that follow one another share a slide. A lone one joins its neighbour, if it can."""
+    groups = _groups(slides)
+    found: list[Slide] = []
+    for group, following in zip(groups, [*groups[1:], []], strict=False):
+        if (first := group[0]).kind != "point":
+            found.append(first)
+            continue
+        before, after = (
+            next((slide for slide in side if slide.heading == first.heading), None)
+            for side in (found[-1:], following)
+        )
+        said = "".join(slide.above + slide.below for slide in (before, after) if slide)
+        new = [point for point in group if point.body not in said]
+        is_caption = len(new) == 1 and new[0].length <= MOST_OF_A_CAPTION
+        if not new and (home := before or after):
+            pass
+        elif is_caption and before and before.has_room and before.kind != "code":
+            (home := before).below = new[0].body
+        elif is_caption and after and after.has_room:
+            (home := after).above = new[0].body
+        else:
+            points = bullets([point.body for point in new])
+            found.append(home := Slide("points", points, SECONDS, first.heading))
+        notes = [note for point in group for note in point.notes]
+        home.notes = notes + home.notes if home is after else home.notes + notes
+        home.spoken += sum(point.spoken for point in group)
+    return found
+
+
+def _groups(slides: list[Slide]) -> list[list[Slide]]:
+    groups: list[list[Slide]] = []
+    for slide in slides:
+        joined = [*(groups[-1] if groups else []), slide]
+        are_alike = all((each.kind, each.heading) == ("point", slide.heading) for each in joined)
+        fit = len(joined) <= MOST_POINTS and sum(each.length for each in joined) <= MOST_WORDS
+        if groups and are_alike and fit:
+            groups[-1] = joined
+        else:
+            groups.append([slide])
+    return groups
