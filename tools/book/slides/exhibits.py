@@ -14,14 +14,19 @@ from pygments.lexers import PythonLexer
 
 from tools.book.frames import FRAMES
 from tools.book.slides.slide import Slide
+from tools.book.slides.text import plain
 from tools.book.slides.words import say
 
 SVG = re.compile(r"<svg .*?</svg>", re.S)
 STEP = re.compile(r'(<svg .*?</svg>)<p class="caption"><b>.*?</b>(.*?)</p>', re.S)
 TABLE = re.compile(r"<table.*</table>", re.S)
+ROW = re.compile(r"<tr.*?</tr>", re.S)
 LISTING = re.compile(r"^````python\n(.*?)\n````$", re.S | re.M)
 STATUS = re.compile(r"Running Kestrel's |Your parts: ")  # whose code runs, which is for a reader
-MOST_ROWS, MOST_PRINTED, MOST_COLUMNS = 20, 11, 84
+SHAPE = re.compile(r'viewBox="0 0 ([\d.]+) ([\d.]+)"')
+DOCSTRING = re.compile(r'^( *"""[^\n]*(?<!"))\n\n.*?"""', re.S | re.M)  # of several paragraphs
+LINES, PICTURE_WIDTH, WORDS_A_LINE = 15, 25, 14  # a slide's height and a picture's width, in lines
+MOST_ROWS, MOST_PRINTED, MOST_COLUMNS, TABLE_COLUMNS = 20, 16, 84, 64
 SECONDS_A_FIGURE, SECONDS_A_STEP, SECONDS_WITH_SLIDERS, SECONDS_A_LINE = 30, 10, 90, 5
 
 Line = tuple[str, str]  # as text, and as HTML
@@ -45,27 +50,33 @@ def _picture(data: NotebookNode) -> Slide | None:
     if steps := STEP.findall(html):
         return _stepper(steps)
     if figure := SVG.search(html):
-        return Slide("figure", figure[0], SECONDS_A_FIGURE)
+        return Slide("figure", figure[0], SECONDS_A_FIGURE, room=_room(figure[0], 0))
     if table := TABLE.search(html):
-        return table_slide(table[0])
+        return table_slide(table[0], table[0])
     return None
 
 
-def table_slide(html: str) -> Slide:
-    rows = html.count("<tr")
+def table_slide(html: str, english: str) -> Slide:
+    rows = sum(ceil(len(plain(row)) / TABLE_COLUMNS) for row in ROW.findall(english))
     return Slide(
         "table", f'<div style="--rows:{rows}">{html}</div>', SECONDS_A_LINE * rows, rows=rows
     )
 
 
 def _stepper(steps: list[tuple[str, str]]) -> Slide:
-    """Each frame after the first is a fragment, so whatever turns a slide takes a step."""
-    frames = "".join(
-        f'<div class="step{" fragment" if number > 1 else ""}">{picture}<p class="caption">'
-        f"<b>{say('{step} of {steps}').format(step=number, steps=len(steps))}</b> {caption}</p></div>"
-        for number, (picture, caption) in enumerate(steps, 1)
-    )
-    return Slide("steps", frames, SECONDS_A_STEP * len(steps))
+    """Each frame after the first is a fragment, so whatever turns a slide takes a step.
+
+    Paper gets the last of the frames that have the most in them.
+    """
+    fullest = max(reversed(range(len(steps))), key=lambda at: steps[at][0].count("<"))
+    frames = ""
+    for at, (picture, caption) in enumerate(steps):
+        classes = "step" + " fragment" * (at > 0) + " on-paper" * (at == fullest)
+        count = say("{step} of {steps}").format(step=at + 1, steps=len(steps))
+        frames += (
+            f'<div class="{classes}">{picture}<p class="caption"><b>{count}</b> {caption}</p></div>'
+        )
+    return Slide("steps", frames, SECONDS_A_STEP * len(steps), room=_room(steps[0][0], 3))
 
 
 def _sliders(knobs: NotebookNode) -> Slide:
@@ -73,12 +84,20 @@ def _sliders(knobs: NotebookNode) -> Slide:
     first = 0
     for slider in knobs["sliders"]:
         first = first * len(slider["labels"]) + slider["at"]
+    sliders = escape(json.dumps(knobs["sliders"]))
+    frames = "".join(f"<template>{frame}</template>" for frame in knobs["frames"])
     body = (
-        f'<div class="knobs" data-prevent-swipe data-sliders="{escape(json.dumps(knobs["sliders"]))}">'
-        f'<div class="frame">{knobs["frames"][first]}</div>'
-        f"{''.join(f'<template>{frame}</template>' for frame in knobs['frames'])}</div>"
+        f'<div class="knobs" data-prevent-swipe data-sliders="{sliders}">'
+        f'<div class="frame">{knobs["frames"][first]}</div>{frames}</div>'
     )
-    return Slide("sliders", body, SECONDS_WITH_SLIDERS)
+    room = min(_room(frame, len(knobs["sliders"])) for frame in knobs["frames"])
+    return Slide("sliders", body, SECONDS_WITH_SLIDERS, room=room)
+
+
+def _room(picture: str, lines_taken: int) -> int:
+    """The words that fit with a picture, which they may shrink only a little."""
+    [(width, height), *_] = SHAPE.findall(picture)
+    return WORDS_A_LINE * int(LINES - lines_taken - PICTURE_WIDTH * float(height) / float(width))
 
 
 def _definitions(cell: NotebookNode) -> Iterator[str]:
@@ -100,7 +119,7 @@ def _listings(data: NotebookNode) -> list[str]:
 def _code_slides(listings: list[str]) -> Iterator[Slide]:
     """Short listings share a slide, and a long one is cut into even pieces, at blank lines."""
     pages: list[list[Line]] = []
-    for listing in listings:
+    for listing in (DOCSTRING.sub(r'\1"""', each) for each in listings):
         html = highlight(listing, PythonLexer(), HtmlFormatter(nowrap=True))
         lines = list(zip(listing.splitlines(), html.splitlines(), strict=True))
         if pages and _rows(pages[-1] + lines) < MOST_ROWS:
@@ -108,7 +127,7 @@ def _code_slides(listings: list[str]) -> Iterator[Slide]:
             continue
         while (pieces := ceil(_rows(lines) / MOST_ROWS)) > 1:
             even = len(lines) // pieces
-            blanks = (at for at, (text, _) in enumerate(lines) if not text and abs(at - even) < 4)
+            blanks = (at for at, (text, _) in enumerate(lines) if not text and abs(at - even) < 6)
             cut = next((at for at in blanks if _rows(lines[:at]) <= MOST_ROWS), even)
             pages.append(lines[:cut])
             lines = lines[cut + (not lines[cut][0]) :]
@@ -134,4 +153,4 @@ def _preformatted(kind: str, lines: list[Line]) -> Slide:
         for text, html in lines
     )
     body = f'<pre style="--rows:{rows};--columns:{columns}">{html}</pre>'
-    return Slide(kind, body, SECONDS_A_LINE * len(lines), rows=rows)
+    return Slide(kind, body, SECONDS_A_LINE * len(lines), rows=rows, room=40 * (rows <= 14))

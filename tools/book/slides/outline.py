@@ -9,17 +9,21 @@ from nbformat import NotebookNode
 from kestrel.course.grading.chapters import FURTHER
 from kestrel.course.manifest import Day
 from tools.book.slides.exhibits import exhibits, table_slide
-from tools.book.slides.points import MOST_POINTS, gathered
-from tools.book.slides.sections import EXERCISES, Item, Section, sections_of
+from tools.book.slides.passages import Passage
+from tools.book.slides.points import gathered
+from tools.book.slides.sections import YOU_WRITE, Item, Section, sections_of
 from tools.book.slides.slide import Slide, bullets
 from tools.book.slides.text import inline, words
 from tools.book.slides.vote import Vote, vote_of
 from tools.book.slides.words import say
 
 SUMMARY = "What to remember"
+NO_SLIDES = re.compile(r"^Exercises?$|^In vLLM and SGLang$|[Tt]he challenge of part")
 API_ROW = re.compile(r"<tr>\s*<td[^>]*><code>")
+FOR_A_READER = re.compile(r"^\(|\bcells?\b|\bfolded\b|\btried yours\b|\b[Bb]elow\b")
 CHECK = re.compile(r'today\.check\(\s*"(\w+)"')
 MOST_ROWS, MOST_OF_A_TABLE = 8, 100  # rows, and words
+FEW_WORDS, MOST_OF_A_SETTING = 8, 60
 SECONDS_TO_THINK, SECONDS_A_FORMULA = 45, 30
 
 
@@ -38,8 +42,7 @@ def outline(day: Day, english: NotebookNode, shown: NotebookNode) -> list[Slide]
     objectives = bullets([inline(each) for each in lecture["objectives"]])
     slides = [title, Slide("objectives", objectives, 45, say("After this lecture, you can"))]
     for section in main:
-        if section.name != EXERCISES:
-            slides += _section(day, section, vote, title if section is main[0] else None)
+        slides += _section(day, section, vote, title if section is main[0] else None)
     slides += [_summary(sections[end]), _homework(main)]
     more = [slide for section in further for slide in _section(day, section, vote, None)]
     return slides + [replace(slide, is_further=True) for slide in more]
@@ -47,24 +50,27 @@ def outline(day: Day, english: NotebookNode, shown: NotebookNode) -> list[Slide]
 
 def _section(day: Day, section: Section, vote: Vote, title: Slide | None) -> list[Slide]:
     """`title` takes the first notes of the opening."""
+    if NO_SLIDES.search(section.name):
+        return []
     items, heading = section.items, section.heading.shown.inside
     for at, item in enumerate(items):
-        if item.passage and item.passage.kind == "h3":
+        if item.passage and item.passage.kind == "h3" and not section.name.startswith(YOU_WRITE):
             heading = (section.heading if item.is_task else item.passage).shown.inside
         item.slides = [vote.asked()] if item is vote.asking else _slides_of(day, items, at, vote)
         if item is vote.answering:
             item.slides.insert(0, vote.answered())
         for slide in item.slides:
             slide.heading = slide.heading or heading
-    if not (title or any(item.slides or item.is_task for item in items)):
+    is_bare = not any(item.slides or item.is_task for item in items)
+    if is_bare and not (title or section.name.startswith(FURTHER)):
         prose = [(item, item.paragraph) for item in items if item.paragraph]
-        for item, paragraph in prose[:MOST_POINTS]:
+        for item, paragraph in prose[:3]:
             item.slides = [Slide("point", paragraph.first_words(), 0, heading)]
     _give_notes(items, title)
     slides = [slide for item in items for slide in item.slides]
     for first, second in pairwise(slides):
-        if first.below and (first.below in second.above or second.above in first.below):
-            first.below = "" if second.above else first.below
+        if second.above and (first.below in second.above or second.above in first.below):
+            first.below = ""
     return gathered(slides)
 
 
@@ -78,27 +84,56 @@ def _slides_of(day: Day, items: list[Item], at: int, vote: Vote) -> list[Slide]:
     elif passage.kind == "math_block":
         slides = [Slide("formula", passage.shown.html, SECONDS_A_FORMULA)]
     elif passage.kind == "table" and _is_for_a_slide(passage.english.html):
-        slides = [table_slide(passage.shown.html)]
+        slides = [table_slide(passage.shown.html, passage.english.html)]
     elif passage.asks and "vote" not in item.tags:
-        setting, question = passage.question()
-        return [Slide("question", f"<p>{question}</p>", SECONDS_TO_THINK, above=setting)]
+        return _question(passage, items[at - 1].paragraph if at else None)
     else:
         return [Slide("point", html, 0, length=n) for html, n in passage.definitions(day)]
     if slides and (last := slides[-1]).kind in ("formula", "table", "printed"):
-        _explain(last, items, at)
-        if last.kind == "printed" and not (last.above or last.below):
+        _explain(last, items, at, vote)
+        if last.kind == "printed" and not _speaks_for_itself(
+            last, items[at - 1], items[at + 1 :], vote
+        ):
             slides.pop()
     return slides
 
 
-def _explain(slide: Slide, items: list[Item], at: int) -> None:
+def _question(passage: Passage, before: Passage | None) -> list[Slide]:
+    """One that its own paragraph hardly sets takes the paragraph before. A heading is not one."""
+    setting, question = passage.question()
+    lead, asked = map(words, passage.in_english.question())
+    if not lead and asked < FEW_WORDS:
+        return []
+    if before and lead < FEW_WORDS and words(before.english.html) <= MOST_OF_A_SETTING:
+        setting = f"{before.shown.inside} {setting}"
+    body, room = f"<p>{question}</p>", MOST_OF_A_SETTING - lead
+    return [Slide("question", body, SECONDS_TO_THINK, above=setting, room=room)]
+
+
+def _explain(slide: Slide, items: list[Item], at: int, vote: Vote) -> None:
     """A figure has a title. Anything else takes the chapter's words from before it and after it."""
-    if at and (before := items[at - 1].paragraph):
-        slide.above = before.last_words()
-    if items[at + 1 :] and (after := items[at + 1].paragraph) and slide.rows <= 6:
-        is_an_aside = after.english.inside.startswith("(")
+    is_short = slide.rows <= (10 if slide.kind == "printed" else 7)
+    if at and (before := items[at - 1].paragraph) and slide.rows <= 12:
+        slide.above = before.last_words() if _is_for_a_room(before.in_english.last_words()) else ""
+    if items[at + 1 :] and (after := items[at + 1].paragraph) and is_short:
         only_leads_on = len(after.english.sentences) < 3 and _leads_in(items, at + 1)
-        slide.below = "" if is_an_aside or only_leads_on else after.first_words()
+        is_held_back = items[at + 1] is vote.answering
+        if _is_for_a_room(after.in_english.first_words()) and not (only_leads_on or is_held_back):
+            slide.below = after.first_words()
+    slide.room = 30 * (slide.rows <= 5)
+
+
+def _is_for_a_room(sentence: str) -> bool:
+    return not FOR_A_READER.search(sentence)
+
+
+def _speaks_for_itself(slide: Slide, before: Item, after: list[Item], vote: Vote) -> bool:
+    """A line or two of output means little, unless it answers a question or has its explanation."""
+    asks = before.paragraph and before.paragraph.asks
+    is_announced = before.paragraph and before.paragraph.english.inside.endswith(":")
+    is_evidence = bool(after) and after[0] is vote.answering
+    is_explained = slide.above and (slide.below or slide.rows > 2)
+    return bool(asks or is_announced or is_evidence or is_explained or slide.rows > 12)
 
 
 def _leads_in(items: list[Item], at: int) -> bool:

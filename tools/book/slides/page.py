@@ -75,6 +75,7 @@ def _section(slide: Slide, end: int, total: int) -> str:
     else:
         timing = say("Take {time}. Move on at {end} of {total}.")
     timing = timing.format(time=_clock(slide.time), end=_clock(end), total=_clock(total))
+    notes = "".join(slide.notes)
     below = _keys() if slide.kind == "title" else slide.below
     return (
         f'<section class="{slide.kind}{" further" * slide.is_further}" data-timing="{slide.time}">'
@@ -83,7 +84,7 @@ def _section(slide: Slide, end: int, total: int) -> str:
         + (slide.above and f'<p class="above">{slide.above}</p>')
         + f'<div class="body">{slide.body}</div>'
         + (below and f'<p class="below">{below}</p>')
-        + f'</div><aside class="notes"><p><b>{timing}</b></p>{"".join(slide.notes)}</aside></section>'
+        + f'</div><aside class="notes"><p><b>{timing}</b></p>{notes}</aside></section>'
     )
 
 
@@ -107,7 +108,7 @@ def _document(title: str, body: str, language: str) -> str:
     return (
         f'<!doctype html>\n<html lang="{language.replace("_", "-")}"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f'<meta name="robots" content="noindex"><link rel="icon" href="data:,"><title>{title}</title>'
+        f'<link rel="icon" href="data:,"><title>{title}</title>'
         f"<style>{_style()}</style></head><body>{body}</body></html>\n"
     )
 

@@ -4,7 +4,6 @@ A rule that reads words reads the English. What is shown comes from the edition'
 """
 
 import re
-from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 
@@ -16,7 +15,7 @@ from tools.book.terms import Term, read_terms
 ITALIC = re.compile(r"<em>(.*?)</em>")
 QUESTION = re.compile(r"<strong>(?:(?!</strong>).)*[?？]</strong>")
 LEANS_BACK = re.compile(
-    r"(That|It|Its|They|The other|If not|We call|Behind it)\b"
+    r"(That|It|Its|They|The other|If not|We call|The first,|When they|Behind it)\b"
     r"|(\S+ ){0,5}([Tt]his|[Tt]hese|[Tt]hose|[Ss]uch an?|Such|that does|therefore|them)\b"
 )
 STEM = 5  # letters that *evicted* and "eviction" must have in common
@@ -33,6 +32,10 @@ class Passage:
     @property
     def kind(self) -> str:
         return self.english.kind
+
+    @property
+    def in_english(self) -> "Passage":
+        return Passage(self.english, self.english)
 
     @property
     def asks(self) -> bool:
@@ -56,7 +59,7 @@ class Passage:
         return " ".join(self.shown.sentences[-count:])
 
     def definitions(self, day: Day) -> list[tuple[str, int]]:
-        """Each sentence with a term of the glossary in italics, and its length in English.
+        """Each sentence with one of the day's terms in italics, and its length in English.
 
         One such as "This is *tiling*." brings the sentence before it.
         """
@@ -65,7 +68,9 @@ class Passage:
         english, shown = self.english.sentences, self.shown.sentences
         chosen: dict[int, tuple[int, int]] = {}  # by its last sentence: its first, and its length
         for (at, term), (here, _) in zip(_italics(english), _italics(shown), strict=False):
-            if _is_among(plain(term), _terms(day)) and not english[at].startswith("("):
+            is_recalled = english[at].startswith(f"<em>{term}</em> is")
+            is_defined = is_recalled or _stem(plain(term)) in _terms(day)
+            if is_defined and not english[at].startswith("("):
                 leans = bool(at and here and LEANS_BACK.match(english[at]))
                 if (length := words(*english[at - leans : at + 1])) <= MOST_WORDS:
                     first, more = chosen.pop(here - 1, (here - 1, 0)) if leans else (here, 0)
@@ -78,16 +83,13 @@ def _italics(sentences: list[str]) -> list[tuple[int, str]]:
     return [(at, text) for at, each in enumerate(sentences) for text in ITALIC.findall(each)]
 
 
-def _is_among(text: str, stems: Collection[str]) -> bool:
-    return text.lower().removesuffix("s")[:STEM] in stems
+def _stem(term: str) -> str:
+    return term.lower().removesuffix("s")[:STEM]
 
 
 @cache
 def _terms(day: Day) -> set[str]:
-    """The stems of those that have been taught by the end of the day."""
-    known = (x for x in _glossary() if any(each.number <= day.number for each in x.meanings))
-    names = (name for term in known for name in term.names)
-    return {name.lower().removesuffix("s")[:STEM] for name in names}
+    return {_stem(name) for term in _glossary() if day in term.meanings for name in term.names}
 
 
 @cache

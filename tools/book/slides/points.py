@@ -2,7 +2,7 @@
 
 from tools.book.slides.slide import Slide, bullets
 
-MOST_POINTS, MOST_WORDS, MOST_OF_A_CAPTION = 3, 66, 38
+MOST_POINTS, MOST_WORDS = 4, 72
 SECONDS = 15
 
 
@@ -20,13 +20,15 @@ def gathered(slides: list[Slide]) -> list[Slide]:
         )
         said = "".join(slide.above + slide.below for slide in (before, after) if slide)
         new = [point for point in group if point.body not in said]
-        is_caption = len(new) == 1 and new[0].length <= MOST_OF_A_CAPTION
+        lone = new[0] if len(new) == 1 else None
         if not new and (home := before or after):
             pass
-        elif is_caption and before and before.has_room and before.kind != "code":
-            (home := before).below = new[0].body
-        elif is_caption and after and after.has_room:
-            (home := after).above = new[0].body
+        elif lone and before and lone.length <= before.room and _takes_a_caption(before):
+            (home := before).below = lone.body
+            home.room -= lone.length
+        elif lone and after and lone.length <= after.room:
+            (home := after).above = f"{lone.body} {after.above}".strip()
+            home.room -= lone.length
         else:
             points = bullets([point.body for point in new])
             found.append(home := Slide("points", points, SECONDS, first.heading))
@@ -34,6 +36,10 @@ def gathered(slides: list[Slide]) -> list[Slide]:
         home.notes = notes + home.notes if home is after else home.notes + notes
         home.spoken += sum(point.spoken for point in group)
     return found
+
+
+def _takes_a_caption(slide: Slide) -> bool:
+    return slide.kind in ("figure", "steps", "sliders") and not slide.below
 
 
 def _groups(slides: list[Slide]) -> list[list[Slide]]:

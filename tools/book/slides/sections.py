@@ -10,7 +10,7 @@ from tools.book.slides.passages import Passage
 from tools.book.slides.slide import Slide
 from tools.book.slides.text import blocks, plain
 
-EXERCISES, YOU_WRITE = "Exercises", "You write"
+EXERCISES, YOU_WRITE = "Exercise", "You write"
 LEAD_IN = re.compile(r"<p><strong>[^<]*\.</strong>")  # such as "**On paper.**"
 
 

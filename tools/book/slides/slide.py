@@ -17,15 +17,9 @@ class Slide:
     notes: list[str] = field(default_factory=list)
     spoken: int = 0  # the words of the notes, in English
     rows: int = 0  # of code, or of a table
+    room: int = 0  # for how many more words, above it and below it
     length: int = 0  # the words of a point, in English
     is_further: bool = False
-
-    @property
-    def has_room(self) -> bool:
-        """For one sentence more."""
-        is_short_code = self.kind == "code" and self.rows <= 14
-        is_bare = not (self.above or self.below)
-        return is_bare and (is_short_code or self.kind in ("figure", "steps", "sliders"))
 
     @property
     def time(self) -> int:

@@ -59,7 +59,7 @@ def vote_of(items: list[Item], lecture: NotebookNode) -> Vote:
         )
     start = at = asking[-1]
     item, passage = cell[at]
-    lead = words(Passage(passage.english, passage.english).question()[0])
+    lead = words(passage.in_english.question()[0])
     room = MOST_WORDS - lead if lead < ENOUGH_WORDS or item.cell is items[0].cell else 0
     while start and (room := room - words(cell[start - 1][1].english.html)) >= 0:
         start -= 1
