@@ -30,7 +30,8 @@ FAULTS = """([leastText, leastLabel]) => {
             const {width, height} = svg.getBoundingClientRect(), box = svg.viewBox.baseVal;
             const sizes = [...svg.querySelectorAll('text')]
                 .map(text => parseFloat(getComputedStyle(text).fontSize)).sort((a, b) => a - b);
-            const usual = sizes[sizes.length >> 1] * Math.min(width / box.width, height / box.height);
+            const zoom = Math.min(width / box.width, height / box.height);
+            const usual = sizes[sizes.length >> 1] * zoom;
             if (usual < leastLabel) say(`small labels, of ${usual.toFixed(1)} pixels`);
         }
     });
@@ -54,7 +55,7 @@ def turn_to(page, kind):
     number = page.locator(f"section.{kind}").first.evaluate(
         "slide => [...slide.parentNode.children].indexOf(slide) + 1"
     )
-    page.evaluate(f"location.hash = '#/{number}'")
+    page.evaluate(f"location.hash = '#/{number - 1}'")
     page.wait_for_selector(f"section.{kind}.present")
     return number
 
@@ -145,7 +146,8 @@ def test_a_deck_from_the_zip_works_as_a_file_with_its_sliders_and_notes(browser,
         assert (place(page), slider.input_value()) == (number, setting)
         with page.expect_popup() as opening:
             press(page, "s")
-        opening.value.locator(".speaker-controls-notes").get_by_text("Move on at").wait_for()
+        notes = opening.value.locator(".speaker-controls-notes")
+        notes.get_by_text(page.text_content(".present .notes b")).wait_for()
 
 
 @pytest.mark.parametrize("query", ["", "?print-pdf"])

@@ -13,7 +13,7 @@ const deck = new Reveal(one(".reveal"), {
   center: false,
   display: "flex",
   hash: true,
-  hashOneBasedIndex: true,
+  defaultTiming: 60, // turns on the pacing timer, which reads each slide's own time
   slideNumber: "c/t",
   transition: "none",
   controlsTutorial: false,

@@ -104,7 +104,7 @@ def _definitions(cell: NotebookNode) -> Iterator[str]:
     """The cell's own functions and classes that its metadata names."""
     if names := cell.metadata.get("slide_code"):
         lines = cell.source.splitlines()
-        kinds = ast.FunctionDef, ast.ClassDef
+        kinds = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef
         found = {node.name: node for node in ast.parse(cell.source).body if isinstance(node, kinds)}
         for node in (found[name] for name in names):
             first = min(each.lineno for each in (node, *node.decorator_list))

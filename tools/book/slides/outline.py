@@ -120,7 +120,7 @@ def _explain(slide: Slide, items: list[Item], at: int, vote: Vote) -> None:
         is_held_back = items[at + 1] is vote.answering
         if _is_for_a_room(after.in_english.first_words()) and not (only_leads_on or is_held_back):
             slide.below = after.first_words()
-    slide.room = 30 * (slide.rows <= 5)
+    slide.room = 30 * (slide.rows <= (7 if slide.kind == "printed" else 5))
 
 
 def _is_for_a_room(sentence: str) -> bool:

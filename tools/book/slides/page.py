@@ -65,7 +65,7 @@ def index(decks: dict[Day, list[Slide]], language: str) -> str:
 
 def _keys() -> str:
     return say(
-        "Space goes on. S opens the speaker's notes, F fills the screen, and ? lists the keys."
+        "Press Space to go on, S for the speaker's notes, F for full screen, and ? for all the keys."
     )
 
 

@@ -71,12 +71,17 @@ class Passage:
             is_recalled = english[at].startswith(f"<em>{term}</em> is")
             is_defined = is_recalled or _stem(plain(term)) in _terms(day)
             if is_defined and not english[at].startswith("("):
-                leans = bool(at and here and LEANS_BACK.match(english[at]))
+                leans = bool(at and here) and _leans_on(english[at], english[at - 1])
                 if (length := words(*english[at - leans : at + 1])) <= MOST_WORDS:
                     first, more = chosen.pop(here - 1, (here - 1, 0)) if leans else (here, 0)
                     length = more + words(english[at]) if more else length
                     chosen.setdefault(here, (first, length))
         return [(" ".join(shown[first : last + 1]), n) for last, (first, n) in chosen.items()]
+
+
+def _leans_on(sentence: str, before: str) -> bool:
+    is_brief = words(sentence) < 8 and sentence.startswith(("The ", "What "))
+    return (is_brief or bool(LEANS_BACK.match(sentence))) and not before.startswith("(")
 
 
 def _italics(sentences: list[str]) -> list[tuple[int, str]]:

@@ -18,6 +18,8 @@ def gathered(slides: list[Slide]) -> list[Slide]:
             next((slide for slide in side if slide.heading == first.heading), None)
             for side in (found[-1:], following)
         )
+        if before and before.below in first.body:  # the point says that, and more
+            before.below = ""
         said = "".join(slide.above + slide.below for slide in (before, after) if slide)
         new = [point for point in group if point.body not in said]
         lone = new[0] if len(new) == 1 else None
