@@ -54,10 +54,9 @@ def sections_of(english: NotebookNode, shown: NotebookNode) -> list[Section]:
 
 def _items(english: NotebookNode, shown: NotebookNode) -> Iterator[Item]:
     cells, is_task = {cell.id: cell for cell in shown.cells}, False
-    every_tags = [cell.metadata.get("tags", []) for cell in english.cells]
-    for original, tags, next_tags in zip(
-        english.cells, every_tags, [*every_tags[1:], []], strict=True
-    ):
+    every_tags: list[list[str]] = [cell.metadata.get("tags", []) for cell in english.cells]
+    following = [*every_tags[1:], []]
+    for original, tags, next_tags in zip(english.cells, every_tags, following, strict=True):
         cell = cells[original.id]
         if cell.cell_type == "code":
             yield Item(cell, tags, is_task="exercise" in tags)
