@@ -13,6 +13,7 @@ const deck = new Reveal(one(".reveal"), {
   center: false,
   display: "flex",
   hash: true,
+  // @ts-expect-error reveal.js's types admit only null, though it reads seconds here
   defaultTiming: 60, // turns on the pacing timer, which reads each slide's own time
   slideNumber: "c/t",
   transition: "none",

@@ -86,7 +86,7 @@ def _slides_of(day: Day, items: list[Item], at: int, vote: Vote) -> list[Slide]:
     elif passage.kind == "table" and _is_for_a_slide(passage.english.html):
         slides = [table_slide(passage.shown.html, passage.english.html)]
     elif passage.asks and "vote" not in item.tags:
-        return _question(passage, items[at - 1].paragraph if at else None)
+        return _question(passage, items[at - 1].passage if at else None)
     else:
         return [Slide("point", html, 0, length=n) for html, n in passage.definitions(day)]
     if slides and (last := slides[-1]).kind in ("formula", "table", "printed"):
@@ -99,13 +99,19 @@ def _slides_of(day: Day, items: list[Item], at: int, vote: Vote) -> list[Slide]:
 
 
 def _question(passage: Passage, before: Passage | None) -> list[Slide]:
-    """One that its own paragraph hardly sets takes the paragraph before. A heading is not one."""
+    """It takes the block before, if its own says little. A label such as "Where?" is left out."""
     setting, question = passage.question()
     lead, asked = map(words, passage.in_english.question())
     if not lead and asked < FEW_WORDS:
         return []
-    if before and lead < FEW_WORDS and words(before.english.html) <= MOST_OF_A_SETTING:
-        setting = f"{before.shown.inside} {setting}"
+    is_a_setting = before and before.kind in ("paragraph", "bullet_list") and not before.asks
+    if (
+        before
+        and is_a_setting
+        and lead < FEW_WORDS
+        and words(before.english.html) <= MOST_OF_A_SETTING
+    ):
+        setting = before.shown.html + setting
     body, room = f"<p>{question}</p>", MOST_OF_A_SETTING - lead
     return [Slide("question", body, SECONDS_TO_THINK, above=setting, room=room)]
 

@@ -65,7 +65,7 @@ def index(decks: dict[Day, list[Slide]], language: str) -> str:
 
 def _keys() -> str:
     return say(
-        "Press Space to go on, S for the speaker's notes, F for full screen, and ? for all the keys."
+        "Press Space to go on, S for the speaker's notes, F for full screen, and ? for help."
     )
 
 
@@ -81,7 +81,7 @@ def _section(slide: Slide, end: int, total: int) -> str:
         f'<section class="{slide.kind}{" further" * slide.is_further}" data-timing="{slide.time}">'
         + (slide.heading and f"<h2>{slide.heading}</h2>")
         + '<div class="content">'
-        + (slide.above and f'<p class="above">{slide.above}</p>')
+        + (slide.above and f'<div class="above">{slide.above}</div>')
         + f'<div class="body">{slide.body}</div>'
         + (below and f'<p class="below">{below}</p>')
         + f'</div><aside class="notes"><p><b>{timing}</b></p>{notes}</aside></section>'

@@ -15,7 +15,7 @@ from tools.book.terms import Term, read_terms
 ITALIC = re.compile(r"<em>(.*?)</em>")
 QUESTION = re.compile(r"<strong>(?:(?!</strong>).)*[?？]</strong>")
 LEANS_BACK = re.compile(
-    r"(That|It|Its|They|The other|If not|We call|The first,|When they|Behind it)\b"
+    r"(That|It|Its|They|The other|If not|We call|The first(?=,)|When they|Behind it)\b"
     r"|(\S+ ){0,5}([Tt]his|[Tt]hese|[Tt]hose|[Ss]uch an?|Such|that does|therefore|them)\b"
 )
 STEM = 5  # letters that *evicted* and "eviction" must have in common

@@ -18,13 +18,13 @@ def gathered(slides: list[Slide]) -> list[Slide]:
             next((slide for slide in side if slide.heading == first.heading), None)
             for side in (found[-1:], following)
         )
-        if before and before.below in first.body:  # the point says that, and more
+        if before and before.below != first.body and before.below in first.body:  # it says more
             before.below = ""
         said = "".join(slide.above + slide.below for slide in (before, after) if slide)
         new = [point for point in group if point.body not in said]
         lone = new[0] if len(new) == 1 else None
-        if not new and (home := before or after):
-            pass
+        if not new and (neighbour := before or after):
+            home = neighbour
         elif lone and before and lone.length <= before.room and _takes_a_caption(before):
             (home := before).below = lone.body
             home.room -= lone.length
