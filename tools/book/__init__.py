@@ -16,6 +16,7 @@ MODULES = (
     "quiz",
     "scripts",
     "search",
+    "slides",
     "styles",
 )
 
