@@ -24,6 +24,7 @@ def bundle(app: Any, environment: Any) -> None:
     shutil.rmtree(scripts := Path(app.outdir, "_static", FOLDER), ignore_errors=True)
     known = {
         "DAYS": [_day(day) for day in DAYS.values() if page_of(day) in environment.found_docs],
+        "MESSAGES": {},
         "PYTHON_FOLDER": publish_python(scripts),
         "MODEL": publish_model(Path(app.outdir), app.config.kestrel_model_address),
     }
