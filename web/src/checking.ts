@@ -5,15 +5,18 @@ import type { Exercise } from "./course";
 import { button, make, messageOf, withCode } from "./dom";
 import { enlargeButton } from "./enlarge";
 import * as folder from "./folder";
+import { t } from "./language";
 import type { AboutCode } from "./protocol";
 import * as python from "./python";
 
-const UNSTORED =
-  "But this browser could not store it. Download your work before you leave this page.";
-const OLD = "You have changed the code since this verdict:\n";
+const UNSTORED = t(
+  "But this browser could not store it. Download your work before you leave this page.",
+);
+const OLD = t("You have changed the code since this verdict:");
+const STATES = { passed: t("Passed."), "not right": t("Not right."), "not yet": t("Not yet.") };
 
 export class Checking {
-  readonly button = button("Check", () => (this.running ? this.running.abort() : this.start()));
+  readonly button = button(t("Check"), () => (this.running ? this.running.abort() : this.start()));
   readonly printed = make("pre", { className: "printed", hidden: true, tabIndex: 0 });
   readonly verdict = make("div", { className: "result", role: "status" });
   private running: AbortController | null = null;
@@ -27,14 +30,14 @@ export class Checking {
     private readonly question: () => AboutCode,
   ) {
     this.button.classList.add("primary");
-    Object.assign(this.printed, { role: "group", ariaLabel: "What your code printed" });
+    Object.assign(this.printed, { role: "group", ariaLabel: t("What your code printed") });
     folder.watch(() => this.draw(), [exercise]);
   }
 
   start(): void {
     if (this.running) return;
     this.running = new AbortController();
-    this.button.textContent = "Stop";
+    this.button.textContent = t("Stop");
     this.clearPrinted();
     void this.run(this.running.signal);
   }
@@ -69,7 +72,7 @@ export class Checking {
 
   private finish(): void {
     this.running = null;
-    this.button.textContent = "Check";
+    this.button.textContent = t("Check");
   }
 
   /** All that decides what is drawn. */
@@ -92,8 +95,8 @@ export class Checking {
     const note = counts && !folder.isStored() ? UNSTORED : verdict.note;
     this.say(
       isOld ? "old" : state,
-      isOld ? OLD : "",
-      make("b", {}, `${state.charAt(0).toUpperCase()}${state.slice(1)}.`),
+      isOld ? `${OLD}\n` : "",
+      make("b", {}, STATES[state]),
       ...withCode(` ${[message, note].filter(Boolean).join("\n")}`),
     );
     if (this.picture.message === message && this.picture.html) {

@@ -4,9 +4,10 @@ import { strToU8, zipSync } from "fflate";
 
 import { button, make } from "./dom";
 import * as folder from "./folder";
+import { t } from "./language";
 
 export function downloadButton(): HTMLButtonElement {
-  const pressed = button("Download my_kestrel", download);
+  const pressed = button(t("Download my_kestrel"), download);
   folder.watch(() => {
     pressed.disabled = Object.keys(folder.files()).length === 0;
   });
@@ -16,13 +17,14 @@ export function downloadButton(): HTMLButtonElement {
 /** Says nothing for as long as the browser stores what it is given. */
 export function storageWarning(): HTMLElement {
   const warning = make("div", { className: "storage", role: "alert" });
-  const words =
+  const words = t(
     "This browser will not store your work: its storage is blocked or full. " +
-    "What you write is lost when you leave this page, so download it first.";
+      "What you write is lost when you leave this page, so download it first.",
+  );
   folder.watch(() => {
     if (folder.isStored()) warning.replaceChildren();
     else if (!warning.hasChildNodes()) {
-      warning.append(make("p", {}, words), button("Download my_kestrel", download));
+      warning.append(make("p", {}, words), button(t("Download my_kestrel"), download));
     }
   });
   return warning;

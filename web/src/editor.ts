@@ -14,10 +14,11 @@ import {
   indentUnit,
   syntaxHighlighting,
 } from "@codemirror/language";
-import { Annotation, type Extension } from "@codemirror/state";
+import { Annotation, EditorState, type Extension } from "@codemirror/state";
 import { Decoration, EditorView, keymap, lineNumbers } from "@codemirror/view";
 import { classHighlighter } from "@lezer/highlight";
 
+import { t } from "./language";
 import { indentOf } from "./wrapping";
 
 export interface Settings {
@@ -44,6 +45,7 @@ export class Editor {
         [lineNumbers(), EditorView.lineWrapping, hangingIndents(), history()],
         keymap.of(["Shift-Enter", "Mod-Enter"].map((key) => ({ key, run: submit }))),
         keymap.of([...defaultKeymap, ...historyKeymap]),
+        EditorState.phrases.of({ "Selection deleted": t("Selection deleted") }), // it says no other
         EditorView.contentAttributes.of({
           "aria-label": settings.label,
           "aria-describedby": settings.describedBy,

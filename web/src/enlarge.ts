@@ -1,6 +1,7 @@
 /** On a narrow screen, a tap on a figure opens it at its full size, to be scrolled. */
 
 import { all, button, make } from "./dom";
+import { t } from "./language";
 
 const FIGURE = ":is(.cell_output, .kestrel) :is(svg[role=img], img)";
 const NARROW = matchMedia("(max-width: 720px)"); // book.css shows the buttons at the same width
@@ -17,7 +18,7 @@ export function startEnlarging(): void {
 /** Null if `holder` has no figure. */
 export function enlargeButton(holder: Element): HTMLElement | null {
   if (!holder.querySelector(FIGURE)) return null;
-  const opener = button("Enlarge", () => enlarge(all(FIGURE, holder).filter(isShown)));
+  const opener = button(t("Enlarge"), () => enlarge(all(FIGURE, holder).filter(isShown)));
   opener.classList.add("enlarge");
   return opener;
 }
@@ -28,10 +29,10 @@ function isShown(figure: Element): boolean {
 
 function enlarge(figures: Element[]): void {
   const copies = figures.map((figure) => figure.cloneNode(true));
-  const view = make("div", { tabIndex: 0, role: "group", ariaLabel: "Figure" }, ...copies);
-  const dialog = make("dialog", { className: "enlarged", ariaLabel: "Enlarged figure" });
+  const view = make("div", { tabIndex: 0, role: "group", ariaLabel: t("Figure") }, ...copies);
+  const dialog = make("dialog", { className: "enlarged", ariaLabel: t("Enlarged figure") });
   dialog.append(
-    button("Close", () => dialog.close()),
+    button(t("Close"), () => dialog.close()),
     view,
   );
   dialog.onclose = () => dialog.remove();

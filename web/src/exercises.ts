@@ -9,6 +9,8 @@ import { startPythonEarly } from "./early";
 import { Editor } from "./editor";
 import * as folder from "./folder";
 import { answerButton, hintButton } from "./help";
+import { sentences } from "./joining";
+import { t } from "./language";
 import type { AboutCode } from "./protocol";
 import { standingOf } from "./standing";
 
@@ -44,10 +46,13 @@ function start(exercise: Exercise, cell: Cell, above: Cell[]): void {
     return { day, name, code: editor.text, above: above.map(codeOf), results };
   };
   const checking = exercise.onPage ? new Checking(exercise, question) : null;
-  const keys = `${checking ? "Shift+Enter checks. " : ""}Tab indents. Esc, then Tab, moves on.`;
+  const keys = sentences(
+    checking ? t("Shift+Enter checks.") : "",
+    t("Tab indents. Esc, then Tab, moves on."),
+  );
   const editor = new Editor({
     text: codeOf(cell),
-    label: `Your code for ${name}`,
+    label: t("Your code for {name}", { name }),
     describedBy: `keys-${name}`,
     edited: (draft) => {
       const { cleared } = answers.answerOf(exercise);
@@ -77,13 +82,13 @@ function start(exercise: Exercise, cell: Cell, above: Cell[]): void {
 
 /** Until the reader types again, the same button brings back what it cleared. */
 function resetButton(exercise: Exercise, pressed: () => void): HTMLButtonElement {
-  const reset = button("Reset", () => {
+  const reset = button(t("Reset"), () => {
     const { draft, cleared } = answers.answerOf(exercise);
     if (draft !== cleared) answers.change(exercise, { draft: cleared, cleared: draft });
     pressed();
   });
   folder.watch(() => {
-    reset.textContent = answers.answerOf(exercise).cleared === null ? "Reset" : "Undo reset";
+    reset.textContent = answers.answerOf(exercise).cleared === null ? t("Reset") : t("Undo reset");
   }, [exercise]);
   return reset;
 }

@@ -1,11 +1,12 @@
 /** The Hint and Answer buttons. They open what a page without scripts shows folded. */
 
 import { all, button, one } from "./dom";
+import { t } from "./language";
 
 export function hintButton(exercise: HTMLElement): HTMLButtonElement {
   const hints = all("details.hint", exercise) as HTMLDetailsElement[];
   for (const hint of hints) hint.hidden = true;
-  return button("Hint", () => {
+  return button(t("Hint"), () => {
     const next = hints.find((hint) => hint.hidden) ?? hints.at(-1);
     if (next) reveal(next);
   });
@@ -14,7 +15,7 @@ export function hintButton(exercise: HTMLElement): HTMLButtonElement {
 export function answerButton(exercise: HTMLElement): HTMLButtonElement {
   const answer = one("details.answer", exercise) as HTMLDetailsElement;
   answer.hidden = true;
-  return button("Answer", () => {
+  return button(t("Answer"), () => {
     if (answer.hidden || !answer.open) reveal(answer);
     else answer.hidden = true;
   });

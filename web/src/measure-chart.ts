@@ -1,10 +1,12 @@
 /** Draw the reader's points over the book's. A unit is a pixel, so labels keep their size. */
 
 import { make } from "./dom";
+import { sentences } from "./joining";
+import { t } from "./language";
 import type { Axis, Job, Values } from "./measure-protocol";
 import { valueScale, written, xScale } from "./measure-scale";
 
-const WHOSE = { book: "the book's run", yours: "your machine" } as const;
+const WHOSE = { book: t("the book's run"), yours: t("your machine") } as const;
 type Whose = keyof typeof WHOSE;
 type Runs = [Whose, Values][];
 type Drawn = [height: number, parts: SVGElement[]];
@@ -101,7 +103,12 @@ function legend(job: Job): HTMLElement {
           ])
         : shape("rect", { class: whose, x: 20, width: 20, height: 12 });
       const key = shape("svg", { viewBox: "0 0 40 12", "aria-hidden": "true" }, sample);
-      return make("span", {}, key, name ? `${WHOSE[whose]}, ${name}` : WHOSE[whose]);
+      return make(
+        "span",
+        {},
+        key,
+        name ? t("{whose}, {line}", { whose: WHOSE[whose], line: name }) : WHOSE[whose],
+      );
     }),
   );
   return make("div", { className: "legend" }, ...entries);
@@ -111,19 +118,24 @@ function inWords({ xs, lines, xAxis, valueAxis }: Job, runs: Runs): string {
   const named = xs.map((x) => (xAxis ? written(Number(x), xAxis) : x));
   const said = runs.map(([whose, values]) => {
     const points = values.map((each, n) => `${named[n]}: ${each.map((v) => written(v)).join("/")}`);
-    return `For ${WHOSE[whose]}, ${points.join("; ") || "no points yet"}.`;
+    return t("For {whose}, {points}.", {
+      whose: WHOSE[whose],
+      points: points.join("; ") || t("no points yet"),
+    });
   });
-  const against = xAxis ? `, against ${xAxis.label}` : "";
-  const each = lines.length > 1 ? `, as ${lines.join("/")}` : "";
-  return [`A chart of ${valueAxis.label}${against}${each}.`, ...said].join(" ");
+  const names = { y: valueAxis.label, x: xAxis?.label ?? "", lines: lines.join("/") };
+  if (!xAxis) return sentences(t("A chart of {y}.", names), ...said);
+  if (lines.length === 1) return sentences(t("A chart of {y}, against {x}.", names), ...said);
+  return sentences(t("A chart of {y}, against {x}, as {lines}.", names), ...said);
 }
 
 function everyValue(runs: Runs): number[] {
   return runs.flatMap(([, values]) => values.flat());
 }
 
+/** In letters. A Chinese character is as wide as two. */
 function lengthOf(name: number | string): number {
-  return String(name).length;
+  return String(name).replace(/[\u3000-\uffef]/g, "mm").length;
 }
 
 function text(x: number, y: number, words: string, anchor = "middle"): SVGElement {

@@ -1,18 +1,19 @@
 /** "Measure this machine": repeat the experiment of the chart above, and draw both results. */
 
 import { button, make, messageOf, one } from "./dom";
+import { t } from "./language";
 import { chart } from "./measure-chart";
 import type { Job, Values } from "./measure-protocol";
 import { measure } from "./measure-run";
 
-const LABEL = "Measure this machine";
+const LABEL = t("Measure this machine");
 
 export function startMeasuring(box: HTMLElement): void {
   const job = JSON.parse(box.dataset.job ?? "") as Job;
   // One button starts and stops, so the keyboard's focus stays where it is.
   const control = button(LABEL, () => (running ? running.abort() : void run()));
-  const bar = make("progress", { max: job.count, hidden: true, ariaLabel: "Points measured" });
-  const status = make("p", { role: "status" }, "Repeat the experiment above in your browser.");
+  const bar = make("progress", { max: job.count, hidden: true, ariaLabel: t("Points measured") });
+  const status = make("p", { role: "status" }, t("Repeat the experiment above in your browser."));
   const figure = make("div", { className: "chart" });
   let running: AbortController | null = null;
   let yours: Values | null = null;
@@ -49,7 +50,7 @@ export function startMeasuring(box: HTMLElement): void {
   function show(state: "working" | "done" | "stopped" | "failed"): void {
     box.dataset.state = state;
     bar.hidden = state !== "working";
-    control.textContent = state === "working" ? "Stop" : LABEL;
+    control.textContent = state === "working" ? t("Stop") : LABEL;
   }
 
   control.classList.add("primary");

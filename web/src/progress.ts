@@ -3,6 +3,8 @@
 import { type Day, days, root } from "./course";
 import { all, make } from "./dom";
 import * as folder from "./folder";
+import { sentences } from "./joining";
+import { t } from "./language";
 import { standingOf } from "./standing";
 
 export interface Progress {
@@ -31,7 +33,8 @@ export function markContents(): void {
       mark.hidden = passed === 0;
       mark.classList.toggle("done", done);
       mark.textContent = passed === total ? "✓" : `${done ? "✓ " : ""}${passed}/${total}`;
-      mark.ariaLabel = `${done ? "Done. " : ""}${passed} of ${total} exercises passed`;
+      const count = t("{passed} of {total} exercises passed", { passed, total });
+      mark.ariaLabel = sentences(done ? t("Done.") : "", count);
     }, day.exercises);
   }
 }

@@ -3,6 +3,7 @@
 import type * as Pyodide from "pyodide";
 
 import { pythonFolder } from "./course";
+import { t } from "./language";
 
 const PACKAGES = "/home/pyodide/packages";
 
@@ -41,7 +42,8 @@ function reporting(get: typeof fetch, { loading, failed }: Watcher): typeof fetc
     const coming = get(...request);
     coming
       .then((response) => {
-        if (!response.ok) throw new Error(`a file gave status ${response.status}`);
+        if (!response.ok)
+          throw new Error(t("a file gave status {status}", { status: response.status }));
         return response.clone().body?.pipeTo(new WritableStream({ write }));
       })
       .catch(failed);

@@ -2,6 +2,7 @@
 
 import { pythonFolder } from "./course";
 import * as folder from "./folder";
+import { t } from "./language";
 import type { AboutCode, AboutFile, Files, FromWorker, Preparation, Reply } from "./protocol";
 
 const FIRST_SECONDS = 30;
@@ -36,11 +37,11 @@ let queue: Promise<unknown> = Promise.resolve();
 
 /** Stores what Python has saved. Rejects with an Error that can be shown to the reader. */
 export function check(job: Job): Promise<Reply> {
-  job.progress(worker ? "Checking…" : "Loading Python, and then checking…");
+  job.progress(worker ? t("Checking…") : t("Loading Python, and then checking…"));
   const turn = queue.then(async () => run(worker ?? (await waitForStart(job)), job));
   queue = turn.catch(() => undefined);
   return new Promise((resolve, reject) => {
-    job.signal?.addEventListener("abort", () => reject(new Error("Stopped.")));
+    job.signal?.addEventListener("abort", () => reject(new Error(t("Stopped."))));
     turn.then(resolve, reject);
   });
 }
@@ -82,24 +83,30 @@ async function start(watcher: Watcher): Promise<Worker> {
   const script = new URL(`worker.js?${pythonFolder.pathname}`, import.meta.url);
   const python = new Worker(script, { type: "module" });
   const failure = (why: string): Error =>
-    new NotLoadedError(`Python could not be loaded: ${why}. Check the connection, and try again.`);
-  const stalled = (seconds: number): Error => failure(`nothing came for ${seconds} seconds`);
+    new NotLoadedError(
+      t("Python could not be loaded: {why}. Check the connection, and try again.", { why }),
+    );
+  const stalled = (seconds: number): Error =>
+    failure(t("nothing came for {seconds} seconds", { seconds }));
   await listen(python, watcher, { limit: "silence", failure, late: stalled });
   return (worker = python);
 }
 
 async function run(python: Worker, job: Job): Promise<Reply> {
   job.signal?.throwIfAborted();
-  job.progress("Checking…");
+  job.progress(t("Checking…"));
   const files = filesForPython();
   python.postMessage({ ...job.question, files });
   const reply = await listen(python, job, {
     limit: "check",
-    failure: (why) => new Error(`Python crashed (${why}). Check starts it again.`),
+    failure: (why) => new Error(t("Python crashed ({why}). Check starts it again.", { why })),
     late: (seconds) =>
       new Error(
-        `Stopped after ${seconds} seconds. Is there a loop that never ends? ` +
-          `If your code is only slow, check again: it will get ${2 * seconds} seconds.`,
+        t(
+          "Stopped after {seconds} seconds. Is there a loop that never ends? " +
+            "If your code is only slow, check again: it will get {twice} seconds.",
+          { seconds, twice: 2 * seconds },
+        ),
       ),
   });
   const changed = Object.keys({ ...files, ...reply.files }).filter(
@@ -133,12 +140,13 @@ function listen(python: Worker, job: Watcher, { limit, failure, late }: Waiting)
       }, mostSeconds[limit] * 1000);
     };
     restartTimer();
-    job.signal?.addEventListener("abort", () => stop(new Error("Stopped.")), over);
-    python.onerror = () => stop(failure("its worker failed"));
+    job.signal?.addEventListener("abort", () => stop(new Error(t("Stopped."))), over);
+    python.onerror = () => stop(failure(t("its worker failed")));
     python.onmessage = ({ data }: MessageEvent<FromWorker>) => {
       if (data.kind === "loading") {
         restartTimer();
-        job.progress(`Loading Python, and then checking… ${Math.floor(data.bytes / 1e6)} MB`);
+        const size = Math.floor(data.bytes / 1e6);
+        job.progress(t("Loading Python, and then checking… {size} MB", { size }));
       }
       if (data.kind === "downloaded") clearTimeout(timer); // the rest needs no network
       if (data.kind === "ready") resolve({ files: {} });

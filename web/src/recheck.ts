@@ -2,6 +2,8 @@
 
 import { exercises } from "./course";
 import { messageOf } from "./dom";
+import { sentences } from "./joining";
+import { t } from "./language";
 import * as python from "./python";
 import { savedFile } from "./standing";
 
@@ -22,12 +24,13 @@ async function checkEach(progress: Progress): Promise<string> {
     try {
       await python.check({
         question: { day, name },
-        progress: (words) => progress(`Your saved ${name} has no verdict yet. ${words}`),
+        progress: (words) =>
+          progress(sentences(t("Your saved {name} has no verdict yet.", { name }), words)),
       });
     } catch (error) {
-      troubles.push(`${name} was not checked. ${messageOf(error)}`);
+      troubles.push(t("{name} was not checked.", { name }), messageOf(error));
       if (error instanceof python.NotLoadedError) break;
     }
   }
-  return troubles.join(" ");
+  return sentences(...troubles);
 }

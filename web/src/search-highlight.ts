@@ -1,6 +1,7 @@
 /** Tint the words that a reader searched for. The browser paints them: no element is changed. */
 
 import { button, one } from "./dom";
+import { t } from "./language";
 import { wordsOf } from "./search-names";
 
 const PARAMETER = "highlight";
@@ -27,7 +28,7 @@ export function highlightMatches(): void {
   const highlight = new Highlight();
   for (const range of ranges) highlight.add(range);
   CSS.highlights.set(NAME, highlight);
-  const hide = button("Hide search matches", () => {
+  const hide = button(t("Hide search matches"), () => {
     CSS.highlights.delete(NAME);
     hide.remove();
   });

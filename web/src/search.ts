@@ -2,6 +2,7 @@
 
 import { days, root } from "./course";
 import { all, button, make, messageOf, one } from "./dom";
+import { t } from "./language";
 import { find, type Found, type Passage } from "./search-find";
 import { highlighting } from "./search-highlight";
 import { wordsOf } from "./search-names";
@@ -19,8 +20,8 @@ export function startSearch(): void {
     const query = (input.value = new URLSearchParams(location.search).get("q")?.trim() ?? "");
     document.title = query ? `${query} · ${title}` : title;
     status.textContent = query
-      ? "Searching…"
-      : "Search for a term, a name in the code, or any words.";
+      ? t("Searching…")
+      : t("Search for a term, a name in the code, or any words.");
     shown?.remove();
     status.after((shown = make("div")));
     if (query) listResults(query, shown, status);
@@ -46,7 +47,7 @@ export function startSearch(): void {
 function listResults(query: string, holder: HTMLElement, status: HTMLElement): void {
   const finding = find(query);
   const list = make("ol", { className: "results" });
-  const more = button("More results", () => {
+  const more = button(t("More results"), () => {
     const first = list.children.length;
     void showUpTo(first + AT_A_TIME).then(() => list.children[first]?.querySelector("a")?.focus());
   });
@@ -59,9 +60,11 @@ function listResults(query: string, holder: HTMLElement, status: HTMLElement): v
       const next = results.slice(list.children.length, count);
       list.append(...(await Promise.all(next.map(async (each) => item(await each.data(), query)))));
       if (count < results.length) holder.append(more);
-      said = `${counted(results.length)} for “${query}”.`;
+      said = counted(results.length, query);
     } catch (error) {
-      said = `The search did not load (${messageOf(error)}). Reload the page to try again.`;
+      said = t("The search did not load ({why}). Reload the page to try again.", {
+        why: messageOf(error),
+      });
     }
     if (!holder.isConnected) return;
     status.textContent = said;
@@ -72,8 +75,10 @@ function listResults(query: string, holder: HTMLElement, status: HTMLElement): v
   void showUpTo((history.state as { count: number } | null)?.count ?? AT_A_TIME);
 }
 
-function counted(results: number): string {
-  return `${results || "No"} result${results === 1 ? "" : "s"}`;
+function counted(count: number, query: string): string {
+  if (count === 0) return t("No results for “{query}”.", { query });
+  if (count === 1) return t("1 result for “{query}”.", { query });
+  return t("{count} results for “{query}”.", { count, query });
 }
 
 function item({ url, meta, excerpt, sub_results }: Found, query: string): HTMLElement {

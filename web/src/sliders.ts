@@ -2,6 +2,7 @@
 
 import { root } from "./course";
 import { make, messageOf, one } from "./dom";
+import { t } from "./language";
 
 interface Slider {
   name: string;
@@ -23,13 +24,15 @@ export function startSliders(knobs: HTMLElement): void {
     try {
       const path = `_static/frames/${knobs.dataset.frames}/${number}.html`;
       const response = await fetch(new URL(path, root), { signal });
-      if (!response.ok) throw new Error(`status ${response.status}`);
+      if (!response.ok) throw new Error(t("status {status}", { status: response.status }));
       frame.innerHTML = await response.text();
       frame.dataset.number = String(number);
       trouble.textContent = "";
     } catch (error) {
       if (signal.aborted) return;
-      trouble.textContent = `The picture did not load (${messageOf(error)}). This is the old one.`;
+      trouble.textContent = t("The picture did not load ({why}). This is the old one.", {
+        why: messageOf(error),
+      });
     }
   }
 

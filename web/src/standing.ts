@@ -3,6 +3,7 @@
 import { answerOf, fieldsOf } from "./answers";
 import type { Exercise } from "./course";
 import * as folder from "./folder";
+import { t } from "./language";
 
 export interface SavedFile {
   state: "none" | "passes" | "fails" | "unchecked";
@@ -20,9 +21,9 @@ export interface Standing {
 
 const LABELS = {
   none: "",
-  passes: "An earlier answer is saved",
-  fails: "The saved file fails its check",
-  unchecked: "Saved, but not checked",
+  passes: t("An earlier answer is saved"),
+  fails: t("The saved file fails its check"),
+  unchecked: t("Saved, but not checked"),
 };
 
 export function standingOf(exercise: Exercise): Standing {
@@ -33,8 +34,8 @@ export function standingOf(exercise: Exercise): Standing {
     ? current.counts && file.state !== "fails"
     : file.state === "passes" && draft === folder.read(`${exercise.stem}.py`);
   let label = LABELS[file.state];
-  if (passed) label = folder.isStored() ? "✓ Passed" : "Passed, but not stored";
-  else if (current?.state === "passed" && !current.counts) label = "Right, but not saved";
+  if (passed) label = folder.isStored() ? t("✓ Passed") : t("Passed, but not stored");
+  else if (current?.state === "passed" && !current.counts) label = t("Right, but not saved");
   return { passed, file, label };
 }
 

@@ -3,6 +3,8 @@
 import type { Exercise } from "./course";
 import { button, make, messageOf } from "./dom";
 import { downloadButton, storageWarning } from "./download";
+import { listOf, sentences } from "./joining";
+import { t } from "./language";
 import { merge, Versions } from "./merge";
 import type { Files } from "./protocol";
 import { recheck } from "./recheck";
@@ -12,8 +14,8 @@ import { unpack } from "./unpack";
 export function showTransfer(place: HTMLElement): void {
   const status = make("div", { role: "status" });
   const choosers = [
-    chooser("Load a zip", { accept: ".zip,.py", multiple: true }, status),
-    chooser("Load a folder", { webkitdirectory: true }, status),
+    chooser(t("Load a zip"), { accept: ".zip,.py", multiple: true }, status),
+    chooser(t("Load a folder"), { webkitdirectory: true }, status),
   ];
   const buttons = make("div", { className: "buttons" }, downloadButton(), ...choosers.flat());
   place.replaceChildren(buttons, status, storageWarning());
@@ -27,7 +29,7 @@ function chooser(label: string, kind: Partial<HTMLInputElement>, status: Element
     input.value = ""; // so that the same file can be chosen again
     unpack(chosen).then(
       ({ files, unknown }) => load(files, unknown, status),
-      (error: unknown) => say(status, `Nothing was loaded. ${messageOf(error)}`),
+      (error: unknown) => say(status, sentences(t("Nothing was loaded."), messageOf(error))),
     );
   };
   return [button(label, () => input.click()), input];
@@ -40,20 +42,20 @@ async function load(files: Files, unknown: string[], status: Element): Promise<v
   const open = found.filter((each) => each.onPage && savedFile(each).state === "unchecked");
   say(
     status,
-    `Answers loaded: ${found.length}.`,
-    listed("Newer code replaced yours, which is now in my_kestrel/earlier/", names(replaced)),
-    listed("These fail their checks, so they do not count", names(failing)),
-    listed("Left out, since this book has no such exercise", unknown),
-    trouble || listed("These need PyTorch, so check them in their notebooks", names(open)),
-    listed("The code here stays, since it may be newer than what you loaded", names(kept)),
+    t("Answers loaded: {count}.", { count: found.length }),
+    listed(t("Newer code replaced yours, which is now in my_kestrel/earlier/"), names(replaced)),
+    listed(t("These fail their checks, so they do not count"), names(failing)),
+    listed(t("Left out, since this book has no such exercise"), unknown),
+    trouble || listed(t("These need PyTorch, so check them in their notebooks"), names(open)),
+    listed(t("The code here stays, since it may be newer than what you loaded"), names(kept)),
   );
   if (kept.length === 0) return;
   const take = async (): Promise<void> => {
     for (const exercise of kept) new Versions(exercise, files).takeLoaded();
-    const said = "Now using the loaded code. What it replaced is in my_kestrel/earlier/";
+    const said = t("Now using the loaded code. What it replaced is in my_kestrel/earlier/");
     say(status, listed(said, names(kept)), await checkSaved(status));
   };
-  status.append(button("Use the loaded code instead", () => void take()));
+  status.append(button(t("Use the loaded code instead"), () => void take()));
 }
 
 function checkSaved(status: Element): Promise<string> {
@@ -65,7 +67,7 @@ function names(some: Exercise[]): string[] {
 }
 
 function listed(words: string, items: string[]): string {
-  return items.length ? `${words}: ${items.join(", ")}.` : "";
+  return items.length ? t("{words}: {names}.", { words, names: listOf(items) }) : "";
 }
 
 function say(status: Element, ...paragraphs: string[]): void {

@@ -3,11 +3,14 @@
 import { type Day, days, type Exercise, exercises, root } from "./course";
 import { make, withCode } from "./dom";
 import * as folder from "./folder";
+import { t } from "./language";
 import { progressOf } from "./progress";
 import { standingOf } from "./standing";
 
 export function showDays(place: HTMLElement): void {
-  const titles = ["Day", "Passed", "State"].map((text) => make("th", { scope: "col" }, text));
+  const titles = [t("Day"), t("Passed"), t("State")].map((text) =>
+    make("th", { scope: "col" }, text),
+  );
   const head = make("thead", {}, make("tr", {}, ...titles));
   const body = make("tbody", {}, ...days.map(row));
   const [engine, notes] = [make("p", { id: "work-parts" }), make("ul", { id: "work-notes" })];
@@ -15,7 +18,10 @@ export function showDays(place: HTMLElement): void {
   folder.watch(() => {
     const parts = exercises.filter((each) => each.isPart);
     const yours = parts.filter((each) => standingOf(each).file.state === "passes");
-    engine.textContent = `${yours.length} of the engine's ${parts.length} parts are yours.`;
+    engine.textContent = t("{yours} of the engine's {total} parts are yours.", {
+      yours: yours.length,
+      total: parts.length,
+    });
     notes.replaceChildren(...days.flatMap((day) => day.exercises.flatMap((x) => note(day, x))));
   });
 }
@@ -24,9 +30,10 @@ function row(day: Day): HTMLElement {
   const [count, state] = [make("td"), make("td")];
   folder.watch(() => {
     const { passed, done, left } = progressOf(day);
-    count.textContent = `${passed} of ${day.exercises.length}`;
-    if (done) state.textContent = left ? `Done here. ${left} more in the notebook` : "Done";
-    else state.textContent = passed ? "Started" : "";
+    count.textContent = t("{passed} of {total}", { passed, total: day.exercises.length });
+    if (done)
+      state.textContent = left ? t("Done here. {left} more in the notebook", { left }) : t("Done");
+    else state.textContent = passed ? t("Started") : "";
   });
   const link = make("a", { href: new URL(day.page, root).href }, day.heading);
   return make("tr", {}, make("td", {}, link), count, state);
@@ -39,10 +46,10 @@ function note(day: Day, exercise: Exercise): HTMLElement[] {
   const href = new URL(`${day.page}#exercise-${exercise.name}`, root).href;
   const more = {
     none: "",
-    passes: exercise.isPart ? "Your engine runs that one." : "",
+    passes: exercise.isPart ? t("Your engine runs that one.") : "",
     fails: file.why,
-    unchecked: "Check it in its notebook, and load the folder again.",
+    unchecked: t("Check it in its notebook, and load the folder again."),
   };
-  const words = withCode(`: ${label}. ${more[file.state]}`);
+  const words = withCode(t(": {label}. {more}", { label, more: more[file.state] }));
   return [make("li", {}, make("a", { href }, exercise.name), ...words)];
 }

@@ -2,17 +2,23 @@
 
 import { pythonFolder, root } from "../course";
 import * as folder from "../folder";
+import { t } from "../language";
 import { modelBytes } from "./model";
 import type { Choices, Event, FromModelWorker, FromWorker, Task } from "./protocol";
 
 /** Python stops a part's own loop after 10 seconds. This is for whatever it cannot stop. */
 const SILENT_SECONDS = 60;
-const SILENT = `The engine gave no sign for ${SILENT_SECONDS} seconds, and was stopped.`;
-const STALLED = `nothing of Python came for ${SILENT_SECONDS} seconds. Check the connection`;
-const STARTING = "Starting Python and your engine…";
-const NO_MEMORY =
+const SILENT = t("The engine gave no sign for {seconds} seconds, and was stopped.", {
+  seconds: SILENT_SECONDS,
+});
+const STALLED = t("nothing of Python came for {seconds} seconds. Check the connection", {
+  seconds: SILENT_SECONDS,
+});
+const STARTING = t("Starting Python and your engine…");
+const NO_MEMORY = t(
   "There is not enough memory for the engine, which needs about 600 MB. Close other tabs, and " +
-  "try again.";
+    "try again. Your answers are safe.",
+);
 
 export interface Watcher {
   /** In words, with the share that is done if that is known. */
@@ -66,9 +72,9 @@ export class Client {
         timer = window.setTimeout(silent, SILENT_SECONDS * 1000);
       };
       const stop = (): void =>
-        starting ? end(new Error("Stopped.")) : worker.postMessage({ kind: "stop" });
+        starting ? end(new Error(t("Stopped."))) : worker.postMessage({ kind: "stop" });
       signal.addEventListener("abort", stop, over);
-      worker.onerror = () => end(failure("its worker failed"));
+      worker.onerror = () => end(failure(t("its worker failed")));
       worker.onmessage = ({ data }: MessageEvent<FromWorker>) => {
         wait();
         starting &&= data.kind !== "step";
@@ -94,16 +100,16 @@ function newWorker(name: string): Worker {
 async function load({ progress, heard, signal }: Watcher): Promise<Worker> {
   const fetching = newWorker("model-worker");
   const model = await new Promise((resolve, reject) => {
-    signal.addEventListener("abort", () => reject(new Error("Stopped.")));
+    signal.addEventListener("abort", () => reject(new Error(t("Stopped."))));
     fetching.onerror = () =>
-      reject(new Error("The download could not start. Check the connection."));
+      reject(new Error(t("The download could not start. Check the connection.")));
     fetching.onmessage = ({ data }: MessageEvent<FromModelWorker>) => {
       if (data.kind === "model") resolve(data);
       else if (data.kind === "failed") reject(new Error(data.why));
       else if (data.kind === "notice") heard(data);
       else {
-        const words = `Loading the model: ${megabytes(data.bytes)} of ${megabytes(modelBytes)}`;
-        progress(words, data.bytes / modelBytes);
+        const sizes = { done: megabytes(data.bytes), total: megabytes(modelBytes) };
+        progress(t("Loading the model: {done} of {total}", sizes), data.bytes / modelBytes);
       }
     };
   }).finally(() => fetching.terminate());
@@ -114,6 +120,6 @@ async function load({ progress, heard, signal }: Watcher): Promise<Worker> {
 }
 
 function failure(why: string): Error {
-  if (/memory|allocation/i.test(why)) return new Error(`${NO_MEMORY} Your answers are safe.`);
-  return new Error(`The engine stopped: ${why}. Try again. Your answers are safe.`);
+  if (/memory|allocation/i.test(why)) return new Error(NO_MEMORY);
+  return new Error(t("The engine stopped: {why}. Try again. Your answers are safe.", { why }));
 }

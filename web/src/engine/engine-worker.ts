@@ -3,6 +3,7 @@
 import type { PyodideAPI } from "pyodide";
 
 import { messageOf } from "../dom";
+import { t } from "../language";
 import { loadPython } from "../pyodide";
 import { withBlocks } from "./blocks";
 import { Mirror } from "./mirror";
@@ -14,9 +15,10 @@ interface Session {
   run: (job: string) => Iterator<string, undefined> & { destroy: () => void };
 }
 
-const NOT_STORED =
+const NOT_STORED = t(
   "This browser could not store the KV blocks: it may be out of room. Replies are the same, " +
-  "but a later visit will have to compute them again.";
+    "but a later visit will have to compute them again.",
+);
 
 const started = start();
 const between = new MessageChannel();

@@ -1,6 +1,7 @@
 /** What the engine keeps in this browser, and the buttons that delete it. */
 
 import { button, make, messageOf } from "../dom";
+import { t } from "../language";
 import { blockBytes, deleteBlocks } from "./blocks";
 import { megabytes } from "./client";
 import { deleteModel, keptBytes, noticeAddress } from "./model";
@@ -9,13 +10,13 @@ export class Kept {
   readonly element = make("div");
   private readonly sizes = make("p", { role: "status" });
   private readonly buttons = [
-    button("Delete the model", () => void this.delete(deleteModel)),
-    button("Delete the cache", () => void this.delete(deleteBlocks)),
+    button(t("Delete the model"), () => void this.delete(deleteModel)),
+    button(t("Delete the cache"), () => void this.delete(deleteBlocks)),
   ];
 
   /** `deleted` is called after either has gone. */
   constructor(private readonly deleted: () => void) {
-    const licence = make("a", { href: noticeAddress }, "The model's origin and licence");
+    const licence = make("a", { href: noticeAddress }, t("The model's origin and licence"));
     this.element.append(
       this.sizes,
       make("div", { className: "buttons" }, ...this.buttons, licence),
@@ -28,19 +29,22 @@ export class Kept {
 
   async update(): Promise<void> {
     const [model, blocks] = await Promise.all([keptBytes(), blockBytes().catch(() => 0)]);
-    this.sizes.textContent = `Kept now: ${megabytes(model)} of model, and ${megabytes(blocks)} of KV blocks.`;
+    this.sizes.textContent = t("Kept now: {model} of model, and {blocks} of KV blocks.", {
+      model: megabytes(model),
+      blocks: megabytes(blocks),
+    });
   }
 
   private async delete(what: () => Promise<void>): Promise<void> {
     if (this.buttons[0]?.ariaDisabled === "true") {
-      this.sizes.textContent = "The engine is running. Stop it first.";
+      this.sizes.textContent = t("The engine is running. Stop it first.");
       return;
     }
     try {
       await what();
       this.deleted();
     } catch (error) {
-      this.sizes.textContent = `It could not be deleted: ${messageOf(error)}`;
+      this.sizes.textContent = t("It could not be deleted: {why}", { why: messageOf(error) });
     }
   }
 }

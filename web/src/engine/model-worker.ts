@@ -5,13 +5,15 @@
  */
 
 import { messageOf } from "../dom";
+import { t } from "../language";
 import { addressOf, FILES, type Piece, PIECES, store } from "./model";
 import type { FromModelWorker } from "./protocol";
 import { sha256 } from "./sha256";
 
 const STALL_SECONDS = 30;
-const NOT_KEPT =
-  "This browser has no room to keep the model, so it will be fetched again on your next visit.";
+const NOT_KEPT = t(
+  "This browser has no room to keep the model, so it will be fetched again on your next visit.",
+);
 
 function send(message: FromModelWorker): void {
   postMessage(message);
@@ -19,7 +21,7 @@ function send(message: FromModelWorker): void {
 
 /** Rejects with an Error that can be shown to the reader. */
 async function modelFiles(): Promise<Record<string, Blob>> {
-  if (!isSecureContext) throw new Error("The model can be verified only on an https address.");
+  if (!isSecureContext) throw new Error(t("The model can be verified only on an https address."));
   const [cache, blobs] = [await store(), new Map<Piece, Blob>()];
   const wanted = new Set(PIECES.map(addressOf));
   for (const key of (await cache?.keys()) ?? []) if (!wanted.has(key.url)) await cache?.delete(key);
@@ -59,16 +61,21 @@ async function download(piece: Piece, before: number): Promise<Blob> {
   try {
     wait();
     const response = await fetch(addressOf(piece), { cache: "no-store", signal: stall.signal });
-    if (!response.ok) throw new Error(`the server gave status ${response.status}`);
+    if (!response.ok)
+      throw new Error(t("the server gave status {status}", { status: response.status }));
     const blob = await new Response(response.body?.pipeThrough(counting)).blob();
-    if (!(await isSound(blob, piece))) throw new Error("a piece arrived damaged");
+    if (!(await isSound(blob, piece))) throw new Error(t("a piece arrived damaged"));
     return blob;
   } catch (cause) {
-    let why = cause instanceof TypeError ? "the connection failed" : messageOf(cause);
-    if (stall.signal.aborted) why = `nothing came for ${STALL_SECONDS} seconds`;
-    throw new Error(`The download stopped: ${why}. Try again, and it goes on from there.`, {
-      cause,
-    });
+    let why = cause instanceof TypeError ? t("the connection failed") : messageOf(cause);
+    if (stall.signal.aborted)
+      why = t("nothing came for {seconds} seconds", { seconds: STALL_SECONDS });
+    throw new Error(
+      t("The download stopped: {why}. Try again, and it goes on from there.", { why }),
+      {
+        cause,
+      },
+    );
   } finally {
     clearTimeout(timer);
   }

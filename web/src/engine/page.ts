@@ -1,6 +1,8 @@
 /** The page "Your engine": a chat and ready scenes, beside the engine's insides. */
 
 import { button, make, messageOf, one, withCode } from "../dom";
+import { listOf, sentences } from "../joining";
+import { t } from "../language";
 import { Client, SilenceError } from "./client";
 import { Inside } from "./inside";
 import { Kept } from "./kept";
@@ -14,18 +16,22 @@ const MOST_CHARACTERS = 20_000; // in a message. The engine holds 3,072 tokens
 /** By its name in `scenes.py`: its title, and what to look for. */
 const SCENES = {
   document: [
-    "A long document",
-    "Three questions about one handbook. Only the first has to read it. Reload the page and run " +
-      "this again: now none does.",
+    t("A long document"),
+    t(
+      "Three questions about one handbook. Only the first has to read it. Reload the page and run " +
+        "this again: now none does.",
+    ),
   ],
   crowd: [
-    "Eight users at once",
-    "One arrives every second step, and joins the batch at once. They share the system prompt.",
+    t("Eight users at once"),
+    t("One arrives every second step, and joins the batch at once. They share the system prompt."),
   ],
   "small pool": [
-    "A pool too small",
-    "Three stories in 8 blocks. When the pool runs out, the youngest request is preempted, and " +
-      "catches up later.",
+    t("A pool too small"),
+    t(
+      "Three stories in 8 blocks. When the pool runs out, the youngest request is preempted, and " +
+        "catches up later.",
+    ),
   ],
 } as const;
 
@@ -44,13 +50,13 @@ class EnginePage {
     void this.refresh();
   });
   private readonly load = new LoadButton(() => void this.start());
-  private readonly stop = button("Stop", () => this.running?.abort());
-  private readonly send = button("Send", () => void this.chat());
-  private readonly fresh = button("New chat", () => this.clear());
+  private readonly stop = button(t("Stop"), () => this.running?.abort());
+  private readonly send = button(t("Send"), () => void this.chat());
+  private readonly fresh = button(t("New chat"), () => this.clear());
   private readonly scenes = Object.entries(SCENES).map(([scene, [title, about]]) =>
     button(title, () => void this.scene(scene, about)),
   );
-  private readonly message = make("textarea", { rows: 2, ariaLabel: "Message" });
+  private readonly message = make("textarea", { rows: 2, ariaLabel: t("Message") });
   private readonly document = make("input", { type: "checkbox" });
   private readonly sampling = make("input", { type: "checkbox" });
   private messages: Message[] = [];
@@ -58,7 +64,7 @@ class EnginePage {
 
   show(): void {
     this.send.classList.add("primary");
-    this.message.placeholder = "Enter sends. Shift+Enter starts a new line.";
+    this.message.placeholder = t("Enter sends. Shift+Enter starts a new line.");
     this.message.onkeydown = (key) => {
       if (key.key !== "Enter" || key.shiftKey || key.isComposing) return;
       key.preventDefault();
@@ -72,11 +78,11 @@ class EnginePage {
       this.transcript.element,
       this.message,
       row(this.send, this.stop, this.fresh),
-      make("label", {}, this.document, "Put a handbook of 1,000 tokens before the chat"),
-      make("label", {}, this.sampling, "Sample, at temperature 0.8"),
+      make("label", {}, this.document, t("Put a handbook of 1,000 tokens before the chat")),
+      make("label", {}, this.sampling, t("Sample, at temperature 0.8")),
     );
     one("#engine").replaceChildren(
-      row(this.load.element, make("span", {}, "Scenes:"), ...this.scenes),
+      row(this.load.element, make("span", {}, t("Scenes:")), ...this.scenes),
       this.progress.element,
       this.parts.summary,
       make("div", { className: "engine-columns" }, chat, this.inside.element),
@@ -90,7 +96,7 @@ class EnginePage {
   private async start(): Promise<void> {
     await this.run({ kind: "start" });
     if (!this.client.isLoaded) return;
-    this.progress.say("The engine is ready.");
+    this.progress.say(t("The engine is ready."));
     this.message.focus({ preventScroll: true });
   }
 
@@ -107,7 +113,7 @@ class EnginePage {
     const content = this.message.value.toWellFormed().trim();
     if (!content || !this.isReady()) return;
     if (content.length > MOST_CHARACTERS) {
-      this.progress.warn("A message may have at most 20,000 characters.");
+      this.progress.warn(t("A message may have at most 20,000 characters."));
       return;
     }
     const messages: Message[] = [...this.messages, { role: "user", content }];
@@ -121,7 +127,7 @@ class EnginePage {
 
   private isReady(): boolean {
     if (this.running) return false;
-    if (!this.client.isLoaded) this.progress.say("Press Load the model first.");
+    if (!this.client.isLoaded) this.progress.say(t("Press Load the model first."));
     return this.client.isLoaded;
   }
 
@@ -137,7 +143,7 @@ class EnginePage {
     this.transcript.startJob();
     this.inside.startJob();
     this.progress.warn("");
-    this.progress.say("The engine is running.");
+    this.progress.say(t("The engine is running."));
     this.enable();
     try {
       await this.client.run(
@@ -149,12 +155,12 @@ class EnginePage {
         },
       );
     } catch (error) {
-      if (!signal.aborted) this.progress.warn(messageOf(error) + this.suspects(error));
+      if (!signal.aborted) this.progress.warn(sentences(messageOf(error), this.suspects(error)));
     }
     this.running = null;
     this.transcript.endJob();
     this.progress.say(
-      signal.aborted ? "Stopped." : this.client.isLoaded ? "The engine is ready." : "",
+      signal.aborted ? t("Stopped.") : this.client.isLoaded ? t("The engine is ready.") : "",
     );
     void this.refresh();
   }
@@ -162,7 +168,9 @@ class EnginePage {
   private suspects(error: unknown): string {
     const names = error instanceof SilenceError ? this.parts.switchAllOff() : [];
     if (!names.length) return "";
-    return ` One of these may never have returned, so ours now run: ${names.join(", ")}.`;
+    return t("One of these may never have returned, so ours now run: {names}.", {
+      names: listOf(names),
+    });
   }
 
   private hear(event: Event, numbered: boolean): void {
@@ -176,7 +184,10 @@ class EnginePage {
     if (event.kind === "fault") {
       this.transcript.undoJob();
       this.inside.startJob();
-      this.transcript.say("fault", ...withCode(`Your ${event.message} Ours stands in.`));
+      this.transcript.say(
+        "fault",
+        ...withCode(t("Your {fault} Ours stands in.", { fault: event.message })),
+      );
     }
   }
 

@@ -3,6 +3,7 @@
 import { days, type Exercise, exercises, root } from "../course";
 import { make, withCode } from "../dom";
 import * as folder from "../folder";
+import { t } from "../language";
 import { savedFile } from "../standing";
 import type { Choices, PartStanding } from "./protocol";
 
@@ -44,7 +45,7 @@ export class Parts {
   private standingOf(part: Exercise): PartStanding | undefined {
     const { state } = savedFile(part);
     if (state === "none") return undefined;
-    if (state === "fails") return { runs: false, why: "it fails its check", switch: false };
+    if (state === "fails") return { runs: false, why: t("it fails its check"), switch: false };
     const why = part.notHere;
     return this.standings[part.name] ?? { runs: !why, why, switch: !why };
   }
@@ -52,16 +53,24 @@ export class Parts {
   private choose(name: string, yours: boolean): void {
     if (yours) this.again.add(name);
     this.off[yours ? "delete" : "add"](name);
-    this.standings[name] = { runs: yours, why: yours ? "" : "you switched it off", switch: true };
+    this.standings[name] = {
+      runs: yours,
+      why: yours ? "" : t("you switched it off"),
+      switch: true,
+    };
     this.draw();
   }
 
   private row(part: Exercise): () => boolean {
     const { day, name } = part;
     const page = days.find(({ number }) => number === day)?.page;
-    const link = make("a", { href: new URL(`${page}#exercise-${name}`, root).href }, `Day ${day}`);
+    const link = make(
+      "a",
+      { href: new URL(`${page}#exercise-${name}`, root).href },
+      t("Day {day}", { day }),
+    );
     const box = make("input", { type: "checkbox", onchange: () => this.choose(name, box.checked) });
-    box.ariaLabel = `Run your ${name}`;
+    box.ariaLabel = t("Run your {name}", { name });
     const words = make("span");
     const label = make("label", {}, box, make("code", {}, name));
     const item = this.element.appendChild(make("li", {}, link, label, words));
@@ -69,16 +78,20 @@ export class Parts {
       const { runs = false, why = "", switch: free = false } = this.standingOf(part) ?? {};
       Object.assign(box, { checked: runs, disabled: !free });
       item.dataset.whose = runs ? "yours" : "ours";
-      const whose = runs ? "Yours" : "Ours";
-      words.replaceChildren(...withCode(why ? `${whose}: ${why.replace(/\.$/, "")}.` : whose));
+      const whose = runs ? t("Yours") : t("Ours");
+      const said = t("{whose}: {why}.", { whose, why: why.replace(/[.。]$/, "") });
+      words.replaceChildren(...withCode(why ? said : whose));
       return runs;
     };
   }
 
   private draw(): void {
     const yours = this.rows.filter((draw) => draw()).length;
-    const link = make("a", { href: "#whose-parts" }, "Which are which");
-    const said = `${yours} of the engine's ${PARTS.length} parts run your code here. `;
-    this.summary.replaceChildren(said, link);
+    const link = make("a", { href: "#whose-parts" }, t("Which are which"));
+    const said = t("{yours} of the engine's {total} parts run your code here.", {
+      yours,
+      total: PARTS.length,
+    });
+    this.summary.replaceChildren(said, " ", link);
   }
 }

@@ -1,10 +1,11 @@
 /** A line that says what the engine is doing, with a bar while the model loads. */
 
 import { make, withCode } from "../dom";
+import { t } from "../language";
 
 export class Progress {
   readonly element = make("div", { className: "engine-progress" });
-  private readonly bar = make("progress", { hidden: true, ariaLabel: "Loading the model" });
+  private readonly bar = make("progress", { hidden: true, ariaLabel: t("Loading the model") });
   private readonly words = make("p", { role: "status" });
   private readonly notices = make("p", { className: "storage", role: "alert" });
 

@@ -1,23 +1,25 @@
 /** The conversation: each question, its reply as it comes, and which of its tokens were hits. */
 
 import { make, setText } from "../dom";
+import { listOf, sentences } from "../joining";
+import { t } from "../language";
 import type { ReplyNews } from "./protocol";
 
 const SOURCES = [
-  ["reused", "from memory"],
-  ["stored", "from storage"],
-  ["written", "computed"],
+  ["reused", t("from memory")],
+  ["stored", t("from storage")],
+  ["written", t("computed")],
 ] as const;
 /** In milliseconds. Laying the page out for every token would take time from the engine. */
 const SHOW_EVERY = 60;
-const ENDS: Record<string, string> = { abort: "Stopped. ", length: "It reached its limit. " };
+const ENDS: Record<string, string> = { abort: t("Stopped."), length: t("It reached its limit.") };
 
 export class Reply {
   text = "";
   readonly question: HTMLElement;
   readonly element: HTMLElement;
   private readonly words = make("p", { className: "words" }, "…");
-  private readonly figures = make("p", { className: "aside" }, "Waiting");
+  private readonly figures = make("p", { className: "aside" }, t("Waiting"));
   private readonly prompt = make("details", { className: "prompt", hidden: true });
   private ended = false;
 
@@ -25,27 +27,34 @@ export class Reply {
     const who = label ? [make("b", {}, `${label} `)] : [];
     this.question = make("p", { className: "question" }, ...who, question);
     this.element = make("div", { className: "reply", role: "article", ariaBusy: "true" });
-    this.element.ariaLabel = `Reply to: ${question.slice(0, 80)}`;
+    this.element.ariaLabel = t("Reply to: {question}", { question: question.slice(0, 80) });
     this.element.append(this.words, this.figures, this.prompt);
   }
 
   update({ text, tokens, end, prompt, firstSeconds, tokensPerSecond = 0 }: ReplyNews): void {
     if (prompt) this.showPrompt(prompt);
     if (text !== this.text || end) setText(this.words, (this.text = text));
-    let said = this.prompt.hidden ? "Waiting" : "Reading the prompt";
+    let said = this.prompt.hidden ? t("Waiting") : t("Reading the prompt");
     if (firstSeconds !== undefined) {
       this.element.dataset.firstTokenSeconds = firstSeconds.toFixed(3);
-      said = `First token after ${firstSeconds.toFixed(2)} s`;
-      if (tokens > 1) said += `; ${tokens} tokens at ${tokensPerSecond.toFixed(1)} a second`;
+      const figures = {
+        seconds: firstSeconds.toFixed(2),
+        tokens,
+        rate: tokensPerSecond.toFixed(1),
+      };
+      said =
+        tokens > 1
+          ? t("First token after {seconds} s; {tokens} tokens at {rate} a second", figures)
+          : t("First token after {seconds} s", figures);
     }
-    setText(this.figures, `${ENDS[end ?? ""] ?? ""}${end && !tokens ? "" : said}`);
+    setText(this.figures, sentences(ENDS[end ?? ""] ?? "", end && !tokens ? "" : said));
     if (end) this.end(tokensPerSecond);
   }
 
   /** If the engine has not ended it. */
   abandon(): void {
     if (this.ended) return;
-    this.figures.textContent = "It was not finished.";
+    this.figures.textContent = t("It was not finished.");
     this.end(0);
   }
 
@@ -69,7 +78,8 @@ export class Reply {
     const total = pieces.reduce((sum, { tokens }) => sum + tokens, 0);
     this.element.dataset.promptTokens = String(total);
     this.element.dataset.cachedTokens = String(total - (pieces.at(-1)?.tokens ?? 0));
-    this.prompt.append(make("summary", {}, `Prompt tokens: ${counts.join(", ")}`, bar), text);
+    const said = t("Prompt tokens: {counts}", { counts: listOf(counts) });
+    this.prompt.append(make("summary", {}, said, bar), text);
     this.prompt.hidden = false;
   }
 }
@@ -82,7 +92,7 @@ export class Transcript {
   private timer = 0;
 
   constructor() {
-    this.element.ariaLabel = "Conversation";
+    this.element.ariaLabel = t("Conversation");
   }
 
   /** The replies from before stay on the page. */
@@ -106,7 +116,7 @@ export class Transcript {
   }
 
   ask(number: number, question: string, numbered: boolean): void {
-    const reply = new Reply(question, numbered ? `Request ${number}.` : "");
+    const reply = new Reply(question, numbered ? t("Request {number}.", { number }) : "");
     this.replies.set(number, reply);
     this.following(() => this.element.append(reply.question, reply.element), !numbered);
   }

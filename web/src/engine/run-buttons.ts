@@ -3,6 +3,7 @@
 import { exercises } from "../course";
 import { button, make, one } from "../dom";
 import * as folder from "../folder";
+import { t } from "../language";
 import { standingOf } from "../standing";
 
 const FIRST_DAY = 17;
@@ -12,10 +13,10 @@ export function addRunButtons(): void {
     const element = document.getElementById(`exercise-${exercise.name}`);
     if (!element) continue;
     const place = element.appendChild(make("div", { className: "engine in-chapter" }));
-    const run = button("Run in the engine", () => {
+    const run = button(t("Run in the engine"), () => {
       void import("./run-part").then(
         ({ runPart }) => runPart(exercise, place),
-        () => place.replaceChildren("The engine could not be loaded. Check the connection."),
+        () => place.replaceChildren(t("The engine could not be loaded. Check the connection.")),
       );
     });
     one(".keys", element).before(run);

@@ -2,6 +2,8 @@
 
 import { type Exercise, root } from "../course";
 import { button, make, messageOf, withCode } from "../dom";
+import { sentences } from "../joining";
+import { t } from "../language";
 import { Client } from "./client";
 import { Inside } from "./inside";
 import { LoadButton } from "./load-button";
@@ -18,7 +20,8 @@ let running: AbortController | null = null;
 /** The first press on a page asks before it fetches the model. */
 export async function runPart(exercise: Exercise, place: HTMLElement): Promise<void> {
   const href = new URL("book/engine.html", root).href;
-  const more = make("p", {}, make("a", { href }, "Your engine"), " runs all your parts together.");
+  const [before = "", after = ""] = t("{page} runs all your parts together.").split("{page}");
+  const more = make("p", {}, before, make("a", { href }, t("Your engine")), after);
   const load = new LoadButton(() => running ?? start());
   const left = client.isLoaded ? 0 : await load.update();
   const start = (): void => {
@@ -28,18 +31,19 @@ export async function runPart(exercise: Exercise, place: HTMLElement): Promise<v
   };
   if (running) {
     if (!place.querySelector("[aria-busy=true]")) {
-      place.replaceChildren(make("p", {}, "The engine is running another part. Try again soon."));
+      place.replaceChildren(
+        make("p", {}, t("The engine is running another part. Try again soon.")),
+      );
     }
   } else if (exercise.notHere) {
-    const why = `Yours cannot run here, because ${exercise.notHere}. `;
-    const where = make(
-      "code",
-      {},
-      exercise.day === 30 ? "kestrel serve --mine" : "kestrel chat --mine",
+    const command = exercise.day === 30 ? "kestrel serve --mine" : "kestrel chat --mine";
+    const said = t(
+      "Yours cannot run here, because {why}. On your own machine, `{command}` runs it.",
+      { why: exercise.notHere, command },
     );
-    place.replaceChildren(make("p", {}, why, "On your own machine, ", where, " runs it."), more);
+    place.replaceChildren(make("p", {}, ...withCode(said)), more);
   } else if (left) {
-    const why = "This runs a real model in your browser. It is fetched once, and kept.";
+    const why = t("This runs a real model in your browser. It is fetched once, and kept.");
     place.replaceChildren(make("p", {}, why), make("div", { className: "buttons" }, load.element));
     load.element.focus();
   } else start();
@@ -57,7 +61,7 @@ class PartRun {
 
   async start(): Promise<void> {
     const stopper = (running = new AbortController());
-    const stop = button("Stop", () => stopper.abort());
+    const stop = button(t("Stop"), () => stopper.abort());
     const { day, name } = this.exercise;
     this.columns.append(
       make("div", { className: "chat" }, this.transcript.element),
@@ -65,7 +69,7 @@ class PartRun {
     );
     this.element.append(stop, this.progress.element, this.calls, this.columns);
     stop.focus({ preventScroll: true });
-    this.progress.say("The engine is running.");
+    this.progress.say(t("The engine is running."));
     try {
       await client.run(
         { kind: "part", parts: [[day, name]], off: [], again: [name] },
@@ -80,7 +84,7 @@ class PartRun {
     }
     running = null;
     this.transcript.endJob();
-    this.progress.say(stopper.signal.aborted ? "Stopped." : "");
+    this.progress.say(stopper.signal.aborted ? t("Stopped.") : "");
     this.element.ariaBusy = "false";
     if (document.activeElement === stop) {
       this.element.tabIndex = -1;
@@ -92,11 +96,12 @@ class PartRun {
   private hear(event: Event): void {
     const { name } = this.exercise;
     if (event.kind === "parts" && !event.parts[name]?.runs) {
-      this.progress.warn(`Your \`${name}\` does not run, because ${event.parts[name]?.why}`);
+      const why = event.parts[name]?.why ?? "";
+      this.progress.warn(t("Your `{name}` does not run, because {why}", { name, why }));
     }
     if (event.kind === "error" || event.kind === "notice") this.progress.warn(event.message);
     if (event.kind === "asked") {
-      this.progress.say("The engine is running.");
+      this.progress.say(t("The engine is running."));
       this.columns.hidden = false;
       this.transcript.ask(event.number, event.question, true);
     }
@@ -108,16 +113,24 @@ class PartRun {
   }
 
   private showCalls(count: number, calls: Call[]): void {
-    const times = ["once", "twice"][count - 1] ?? `${count.toLocaleString("en")} times`;
-    const some = count > calls.length ? " Here are some of those calls." : "";
-    const idle = count ? "" : " It guesses tokens only where that is faster, and here it was not.";
-    const said = `The engine called your \`${this.exercise.name}\` ${times}.${some}${this.exercise.day === GUESSING_DAY ? idle : ""}`;
+    const { day, name } = this.exercise;
+    const few = [
+      t("The engine called your `{name}` once.", { name }),
+      t("The engine called your `{name}` twice.", { name }),
+    ];
+    const times = count.toLocaleString("en");
+    const idle = count === 0 && day === GUESSING_DAY;
+    const said = sentences(
+      few[count - 1] ?? t("The engine called your `{name}` {times} times.", { name, times }),
+      count > calls.length ? t("Here are some of those calls.") : "",
+      idle ? t("It guesses tokens only where that is faster, and here it was not.") : "",
+    );
     const items = calls.map(({ step, call, result, effect }) =>
       make(
         "li",
         {},
-        make("span", {}, step ? `Step ${step}` : "At the start"),
-        make("code", {}, result ? `${call} gave ${result}` : call),
+        make("span", {}, step ? t("Step {step}", { step }) : t("At the start")),
+        make("code", {}, result ? t("{call} gave {result}", { call, result }) : call),
         ...(effect ? [make("small", {}, effect)] : []),
       ),
     );
