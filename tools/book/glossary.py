@@ -13,11 +13,14 @@ from kestrel.course.manifest import Day
 from tools.book.definitions import definition
 from tools.book.places import day_of
 from tools.book.prose import link, splice, texts
-from tools.book.terms import BETWEEN, Term, anchor_of, read_terms
+from tools.book.terms import BETWEEN, Term, anchor_of, colon, read_terms
 
 GLOSSARY = "book/glossary"
 # A phrase, or a name such as TLB or bf16. A lone word such as "set" often has its everyday sense.
-UNMISTAKABLE = re.compile(r"[ A-Z0-9-]")
+# So has a Chinese word of one or two characters.
+UNMISTAKABLE = re.compile(r"[ A-Z0-9-]|[\u4e00-\u9fff]{3}")
+# A Chinese name has no space around it. 缓存行为 is "cache behaviour", and holds no cache line.
+START, END = r"(?:(?<![\w-])|(?![ -~]))", r"(?:(?![\w-])|(?<![ -~]))(?!(?<=行)为)"
 
 Span = tuple[int, int]
 stem = cache(SearchEnglish({}).stem)
@@ -50,11 +53,12 @@ def anchor_entries(page: nodes.document, terms: dict[str, Term]) -> None:
 def link_new_terms(app: Any, page: nodes.document, day: Day, terms: list[Term]) -> None:
     """Link each where the chapter defines it, and mark that place for search and the glossary."""
     left = sorted(terms, key=lambda term: -len(term.names[0]))  # "cache line" before "cache"
-    for find in (_stressed, _stressed_loosely, _mentioned):
+    for find in (_bracketed, _stressed, _stressed_loosely, _mentioned):
         for term in list(left):
             if found := next(((t, x) for t in texts(page) if (x := find(term, t))), None):
                 text, (start, end) = found
-                words = link(app, text[start:end], GLOSSARY, term.anchor, term.meanings[day])
+                title = term.explained(term.meanings[day])
+                words = link(app, text[start:end], GLOSSARY, term.anchor, title)
                 splice(text, [(start, end, nodes.inline("", "", words, _gloss(term, day)))])
                 left.remove(term)
     for term in left:  # taught, but in other words
@@ -64,10 +68,10 @@ def link_new_terms(app: Any, page: nodes.document, day: Day, terms: list[Term]) 
 def link_old_terms(app: Any, page: nodes.document, day: Day, terms: list[Term]) -> None:
     """For a reader who starts in the middle: the first use of each term of an earlier day."""
     known = {
-        name: (term, term.meanings[max(days, key=lambda each: each.number)])
+        name: (term, term.explained(term.meanings[max(days, key=lambda each: each.number)]))
         for term in sorted(terms, key=lambda term: min(each.number for each in term.meanings))
         if (days := [each for each in term.meanings if each.number <= day.number])
-        for name in term.names
+        for name in term.written_names
         if UNMISTAKABLE.search(name)
     }
     if not known:
@@ -85,12 +89,26 @@ def link_old_terms(app: Any, page: nodes.document, day: Day, terms: list[Term]) 
 
 def _link_to_day(meaning: nodes.definition) -> list[nodes.reference]:
     """The one just before the full stop of "See day N.", or none if that day has been dropped."""
-    return [x for x in meaning[0][-2:-1] if isinstance(x, nodes.reference) and x.parent[-1] == "."]
+    parts = meaning[0].children
+    return [
+        link
+        for before, link, after in zip(parts, parts[1:], parts[2:], strict=False)
+        if isinstance(link, nodes.reference) and after in (".", "。")
+        if before.astext().rstrip().endswith(("See", "见"))
+    ][-1:]
+
+
+def _bracketed(term: Term, text: nodes.Text) -> Span | None:
+    """A Chinese chapter gives the English name where it defines a term: *分块*（tiling）."""
+    after = _is_stressed(text) and text.parent.next_node(descend=False, siblings=True)
+    given = re.match(r"\s*（([^）]*)）", after.astext()) if after else None
+    names = set(map(_stems, re.split("[，、,]", given[1].lower()))) if given else set()
+    return (0, len(text)) if names and names & {_stems(x.lower()) for x in term.names} else None
 
 
 def _stressed(term: Term, text: nodes.Text) -> Span | None:
     """A chapter sets a term in italics where it defines it."""
-    is_term = _is_stressed(text) and _any_of(term.names, re.I).fullmatch(text)
+    is_term = _is_stressed(text) and _any_of(term.written_names, re.I).fullmatch(text)
     return (0, len(text)) if is_term else None
 
 
@@ -101,7 +119,8 @@ def _stressed_loosely(term: Term, text: nodes.Text) -> Span | None:
 
 
 def _mentioned(term: Term, text: nodes.Text) -> Span | None:
-    found = _any_of(term.names, re.I).search(text)
+    names = (name for name in term.written_names if name.isascii() or len(name) > 1)
+    found = _any_of(names, re.I).search(text)
     return found.span() if found else None
 
 
@@ -116,12 +135,12 @@ def _stems(words: str) -> str:
 def _any_of(names: Iterable[str], flags: int = 0) -> re.Pattern[str]:
     longest_first = sorted(names, key=len, reverse=True)
     choices = (r"\s+".join(map(re.escape, name.split())) for name in longest_first)
-    return re.compile(rf"(?<![\w-])({'|'.join(choices)})(?:e?s)?(?![\w-])", flags)
+    return re.compile(rf"{START}({'|'.join(choices)})(?:e?s)?{END}", flags | re.ASCII)
 
 
 def _gloss(term: Term, day: Day) -> nodes.inline:
     """The page shows this to a reader who has followed a link to it."""
-    words = *_both_names(term), nodes.Text(f": {term.meanings[day]}")
+    words = *_both_names(term), nodes.Text(colon() + term.meanings[day])
     return nodes.inline("", "", *words, ids=[term.anchor], classes=["gloss"])
 
 

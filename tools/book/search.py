@@ -8,6 +8,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
+from kestrel.course.language.speaking import translate
 from tools.book.glossary import GLOSSARY
 from tools.book.node import run_node
 from tools.book.places import day_of, page_of
@@ -41,9 +42,7 @@ def terms(app: Any) -> Iterator[Record]:
         return
     for term in read_terms(Path(app.env.doc2path(GLOSSARY)).read_text("utf-8")).values():
         names = [term.english, *term.names, term.chinese, *term.chinese_names]
-        # Chinese has no spaces, and Pagefind matches the start of a word: 缓存 must find 前缀缓存.
-        endings = [name[i:] for name in term.chinese_names for i in range(len(name) - 1)]
-        words = " ".join(dict.fromkeys([*term.names, *term.chinese_names, *_chinese(endings)]))
+        words = " ".join(dict.fromkeys([*term.names, *term.chinese_names]))
         title = term.english + BETWEEN + term.chinese
         for day, meaning in term.meanings.items():
             page = page_of(day) if page_of(day) in app.env.found_docs else GLOSSARY
@@ -57,7 +56,8 @@ def pages(app: Any) -> Iterator[Record]:
             article = article.partition("<h2>")[0]
         html = HEADING.sub(r"<section><\2 \1>", article).replace("<pre>", CODE)
         title, day = app.env.titles[page].astext(), day_of(page)
-        names = [title, day.name, day.title] if day else [title]
+        names = [day.name, day.title] if day else []
+        names = [title, *names, *map(translate, names)]
         yield Record("page", f"{page}.html", title, names, html)
 
 
@@ -70,10 +70,6 @@ def entries(app: Any) -> Iterator[Record]:
             yield Record("api", url, entry.name, [entry.name, anchor], escape(entry.name), summary)
 
 
-def _chinese(texts: list[str]) -> list[str]:
-    return [text for text in texts if not text[0].isascii()]
-
-
 def publish(app: Any, error: Exception | None) -> None:
     if error:
         return
@@ -81,7 +77,7 @@ def publish(app: Any, error: Exception | None) -> None:
         Path(app.outdir, "_static", name).unlink(missing_ok=True)
     shutil.rmtree(folder := Path(app.outdir, FOLDER), ignore_errors=True)
     records = [asdict(record) for source in (terms, pages, entries) for record in source(app)]
-    run_node("search-index", folder=str(folder), language=app.config.language, records=records)
+    run_node("search-index", folder=str(folder), records=records)
 
 
 def stop_sphinx_index(app: Any) -> None:

@@ -3,18 +3,21 @@
 import re
 from dataclasses import dataclass
 
+from kestrel.course.language.catalogues import messages_in
+from kestrel.course.language.speaking import VOICE, is_english
 from kestrel.course.manifest import Day
 from tools.book.days import mentions
 
 BETWEEN = " · "
 MEANING = re.compile(r"(.+) See ((?:day|appendix) \d+)\.")
+WHERE_TAUGHT = re.compile(r"\s*见[^。]*。$")  # ends a translated meaning
 
 
 @dataclass(frozen=True)
 class Term:
     english: str  # such as "tiling (blocking)", "hit, miss" or "padding (of a batch)"
     chinese: str
-    meanings: dict[Day, str]  # by the day that teaches each
+    meanings: dict[Day, str]  # by the day that teaches each, in the edition's language
 
     @property
     def anchor(self) -> str:
@@ -28,6 +31,19 @@ class Term:
     @property
     def chinese_names(self) -> list[str]:
         return _parts(self.chinese, r"[、；（）()]")
+
+    @property
+    def written_names(self) -> list[str]:
+        """Those that this edition's chapters may use. Chinese text keeps some English ones."""
+        return self.names if is_english() else [*self.chinese_names, *self.names]
+
+    def explained(self, meaning: str) -> str:
+        """Both names, and then one of its meanings."""
+        return f"{self.english}{BETWEEN}{self.chinese}{colon()}{meaning}"
+
+
+def colon() -> str:
+    return ": " if is_english() else "："
 
 
 def anchor_of(english: str) -> str:
@@ -44,7 +60,8 @@ def read_terms(glossary: str) -> dict[str, Term]:
             found = MEANING.fullmatch(" ".join(line.split()))
             if not (found and (days := [day for *_, day in mentions(found[2])])):
                 raise ValueError(f'In the glossary, {english!r} must end in "See day N."')
-            meanings[days[0]] = found[1].replace("`", "")
+            said = messages_in(VOICE.language, "book-glossary").get(found[0], found[1])
+            meanings[days[0]] = WHERE_TAUGHT.sub("", said).replace("`", "")
         if not chinese:
             raise ValueError(f'In the glossary, {english!r} must be written "term{BETWEEN}中文".')
         if anchor_of(english) in terms:

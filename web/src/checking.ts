@@ -8,6 +8,7 @@ import * as folder from "./folder";
 import { t } from "./language";
 import type { AboutCode } from "./protocol";
 import * as python from "./python";
+import { translated, watchTranslations } from "./verdict-words";
 
 const UNSTORED = t(
   "But this browser could not store it. Download your work before you leave this page.",
@@ -32,6 +33,7 @@ export class Checking {
     this.button.classList.add("primary");
     Object.assign(this.printed, { role: "group", ariaLabel: t("What your code printed") });
     folder.watch(() => this.draw(), [exercise]);
+    watchTranslations(() => this.draw());
   }
 
   start(): void {
@@ -78,7 +80,8 @@ export class Checking {
   /** All that decides what is drawn. */
   private stored(): string {
     const { verdict, draft, cleared } = answers.answerOf(this.exercise);
-    return JSON.stringify([verdict, verdict?.draft === draft, cleared, folder.isStored()]);
+    const words = verdict && [verdict.message, verdict.note].map(translated);
+    return JSON.stringify([verdict, words, verdict?.draft === draft, cleared, folder.isStored()]);
   }
 
   private draw(): void {
@@ -92,12 +95,12 @@ export class Checking {
     }
     const { state, message, counts } = verdict;
     const isOld = verdict.draft !== draft;
-    const note = counts && !folder.isStored() ? UNSTORED : verdict.note;
+    const note = counts && !folder.isStored() ? UNSTORED : translated(verdict.note);
     this.say(
       isOld ? "old" : state,
       isOld ? `${OLD}\n` : "",
       make("b", {}, STATES[state]),
-      ...withCode(` ${[message, note].filter(Boolean).join("\n")}`),
+      ...withCode(` ${[translated(message), note].filter(Boolean).join("\n")}`),
     );
     if (this.picture.message === message && this.picture.html) {
       this.verdict.insertAdjacentHTML("beforeend", this.picture.html);

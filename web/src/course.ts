@@ -18,18 +18,28 @@ export interface Exercise {
 export interface Day {
   number: number;
   heading: string;
-  /** From the site's root. */
+  /** From the edition's root. */
   page: string;
   exercises: Exercise[];
 }
 
 // tools/book/scripts.py gives these their values.
 declare const DAYS: Day[];
+declare const LANGUAGE: string;
+declare const HOME: string;
 declare const PYTHON_FOLDER: string;
+declare const CATALOGUES: string;
 
+export const language = LANGUAGE;
 export const days = DAYS;
 export const exercises = days.flatMap((day) => day.exercises);
 
-/** The scripts are in `_static/kestrel/`, wherever the site is published. */
+/** The scripts are in `_static/kestrel/`, wherever the edition is published. */
 export const root = new URL("../../", import.meta.url);
-export const pythonFolder = new URL(`${PYTHON_FOLDER}/`, import.meta.url);
+/** The English edition's root. Python and the model are there, for every edition. */
+export const home = new URL(HOME, root);
+/** Names what the browser stores, which the editions share. */
+export const book = encodeURIComponent(home.pathname);
+export const pythonFolder = new URL(`_static/kestrel/${PYTHON_FOLDER}/`, home);
+/** A zip of the translations that Python needs. English has none. */
+export const catalogues = CATALOGUES ? new URL(CATALOGUES, import.meta.url) : null;

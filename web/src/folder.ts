@@ -6,10 +6,10 @@
  * still be downloaded.
  */
 
-import { type Exercise, root } from "./course";
+import { book, type Exercise } from "./course";
 import type { Files } from "./protocol";
 
-const BOOK = `kestrel/2/${encodeURIComponent(root.pathname)}/`;
+const BOOK = `kestrel/2/${book}/`;
 const PREFIX = `${BOOK}my_kestrel/`;
 const FORMAT_1 = "kestrel/1/my_kestrel/";
 const MIGRATING = `${BOOK}migrating`;

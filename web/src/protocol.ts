@@ -20,9 +20,13 @@ export interface AboutCode extends AboutFile {
 
 export type Request = (AboutFile | AboutCode) & { files: Files };
 
-/** Import this day's checks, so that the first of them is quick. There is no reply. */
+/** A text of a verdict, and the code that it is about, which it may quote. */
+export type Said = [english: string, code: string];
+
+/** Import this day's checks, so that the first of them is quick, and translate its stored verdicts. */
 export interface Preparation {
   prepare: number;
+  stored: Said[];
 }
 
 export const STATES = ["passed", "not right", "not yet"] as const;
@@ -49,5 +53,6 @@ export type FromWorker =
   | { kind: "downloaded" }
   | { kind: "ready" }
   | { kind: "printed"; text: string }
+  | { kind: "translated"; translations: [string, string][] }
   | { kind: "reply"; reply: Reply }
   | { kind: "failed"; why: string };

@@ -2,7 +2,7 @@
 
 import type * as Pyodide from "pyodide";
 
-import { pythonFolder } from "./course";
+import { catalogues, language, pythonFolder } from "./course";
 import { t } from "./language";
 
 const PACKAGES = "/home/pyodide/packages";
@@ -20,15 +20,17 @@ export async function loadPython(watcher: Watcher): Promise<Pyodide.PyodideAPI> 
   const { loadPyodide } = (await import(script)) as typeof Pyodide;
   const plainFetch = fetch;
   self.fetch = reporting(plainFetch, watcher);
-  const [python, packages] = await Promise.all([
+  const zips = [new URL("packages.zip", pythonFolder), ...(catalogues ? [catalogues] : [])];
+  const [python, ...packages] = await Promise.all([
     loadPyodide({ indexURL: pythonFolder.href, stdout: () => undefined }),
-    fetch(new URL("packages.zip", pythonFolder)).then((response) => response.arrayBuffer()),
+    ...zips.map((zip) => fetch(zip).then((response) => response.arrayBuffer())),
   ]);
   self.fetch = plainFetch;
   watcher.downloaded();
   keepMicroseconds(python);
-  python.unpackArchive(packages, "zip", { extractDir: PACKAGES });
+  for (const zip of packages) python.unpackArchive(zip, "zip", { extractDir: PACKAGES });
   python.runPython(`import sys; sys.path.insert(0, "${PACKAGES}")`);
+  python.runPython(`from kestrel.course.language.speaking import speak; speak("${language}")`);
   return python;
 }
 

@@ -1,9 +1,11 @@
 /** The page's side of the worker: start it early or at the first check, and run one check at a time. */
 
-import { pythonFolder } from "./course";
+import { answerOf } from "./answers";
+import { exercises, pythonFolder } from "./course";
 import * as folder from "./folder";
 import { t } from "./language";
-import type { AboutCode, AboutFile, Files, FromWorker, Preparation, Reply } from "./protocol";
+import type { AboutCode, AboutFile, Files, FromWorker, Preparation, Reply, Said } from "./protocol";
+import { remember } from "./verdict-words";
 
 const FIRST_SECONDS = 30;
 
@@ -51,9 +53,19 @@ export function prepare(day: number): void {
   if (worker || starting) return;
   const early = begin();
   early.ready.then(
-    (python) => early.job ?? python.postMessage({ prepare: day } satisfies Preparation),
+    (python) =>
+      early.job ??
+      python.postMessage({ prepare: day, stored: verdictsOf(day) } satisfies Preparation),
     () => undefined,
   );
+}
+
+function verdictsOf(day: number): Said[] {
+  const verdicts = exercises.flatMap((each) => (each.day === day && answerOf(each).verdict) || []);
+  return verdicts.flatMap(({ message, note, draft }): Said[] => [
+    [message, draft ?? ""],
+    [note, ""],
+  ]);
 }
 
 /** Whether this page has ever begun to load Python. */
@@ -82,6 +94,9 @@ function begin(): Starting {
 async function start(watcher: Watcher): Promise<Worker> {
   const script = new URL(`worker.js?${pythonFolder.pathname}`, import.meta.url);
   const python = new Worker(script, { type: "module" });
+  python.addEventListener("message", ({ data }: MessageEvent<FromWorker>) => {
+    if (data.kind === "translated") remember(data.translations);
+  });
   const failure = (why: string): Error =>
     new NotLoadedError(
       t("Python could not be loaded: {why}. Check the connection, and try again.", { why }),

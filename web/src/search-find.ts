@@ -1,6 +1,7 @@
 /** Ask Pagefind, and put what it finds in order. */
 
-import { root } from "./course";
+import { language, root } from "./course";
+import { cutIntoWords, fromPairs, hasChinese, queryInPairs } from "./search-chinese";
 import { keyOf, wordsOf, type Kind } from "./search-names";
 
 /** Its excerpt is HTML: escaped text, and a `mark` round each match. */
@@ -29,7 +30,6 @@ export interface Result {
 }
 
 interface Pagefind {
-  options(options: object): Promise<void>;
   search(query: string | null, options: object): Promise<{ results: Result[] }>;
 }
 
@@ -41,9 +41,14 @@ let loading: Promise<Pagefind> | undefined;
 
 async function load(): Promise<Pagefind> {
   const script = new URL("_static/pagefind/pagefind.js", root);
-  const pagefind = (await import(script.href)) as Pagefind;
-  await pagefind.options({ baseUrl: "/", excerptEllipsis: "…" });
-  return pagefind;
+  const pagefind = (await import(script.href)) as { createInstance(options: object): Pagefind };
+  const excerptLength = language === "en" ? 30 : 70; // in words, which in Chinese are characters
+  return pagefind.createInstance({
+    baseUrl: "/",
+    excerptEllipsis: "…",
+    excerptLength,
+    language: "en",
+  });
 }
 
 async function search(query: string | null, options: object): Promise<Result[]> {
@@ -57,17 +62,26 @@ export function findNamed(query: string): Promise<Result[]> {
 
 export async function find(query: string): Promise<Result[]> {
   const matching = (kind: Kind, text = query): Promise<Result[]> =>
-    search(text, { filters: { kind } });
-  const words = query.replaceAll('"', " ").trim().split(/\s+/);
-  const [named, terms, withPhrase, pages, entries] = await Promise.all([
+    search(queryInPairs(text), { filters: { kind } });
+  const words = queryInPairs(query).replaceAll('"', " ").trim().split(/\s+/);
+  const [named, terms, withPhrase, pages, withWords, entries] = await Promise.all([
     findNamed(query),
     matching("term"),
-    words.length > 1 ? matching("page", `"${words.join(" ")}"`) : [],
+    words.length > 1 ? search(`"${words.join(" ")}"`, { filters: { kind: "page" } }) : [],
     matching("page"),
+    hasChinese(query) ? matching("page", cutIntoWords(query)) : [],
     matching("api"),
   ]);
   const like = named.length ? [] : terms.filter((term) => term.words.length >= words.length);
-  const ranked = [named, like.slice(0, LIKE_TERMS), withPhrase, pages, terms, entries].flat();
+  const ranked = [
+    named,
+    like.slice(0, LIKE_TERMS),
+    withPhrase,
+    pages,
+    withWords,
+    terms,
+    entries,
+  ].flat();
   if (!named.length && ranked[0] && !resembles(await ranked[0].data(), query)) return [];
   const seen = new Set<string>();
   return ranked.filter(({ id }) => !seen.has(id) && seen.add(id));
@@ -75,9 +89,9 @@ export async function find(query: string): Promise<Result[]> {
 
 /** Pagefind shortens a word that it does not know until it does, even down to one letter. */
 function resembles({ meta, content }: Found, query: string): boolean {
-  const text = keyOf(`${meta.title} ${meta.summary ?? ""} ${content}`);
+  const text = keyOf(fromPairs(`${meta.title} ${meta.summary ?? ""} ${content}`));
   // Stemming may change the last letter of even the shortest word.
-  return wordsOf(keyOf(query)).some((word) =>
-    text.includes(word.slice(0, -1).slice(0, LEAST_LETTERS)),
+  return wordsOf(queryInPairs(keyOf(query))).some((word) =>
+    text.includes(hasChinese(word) ? word : word.slice(0, -1).slice(0, LEAST_LETTERS)),
   );
 }

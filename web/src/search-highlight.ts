@@ -10,7 +10,8 @@ const LEFT_ALONE = "svg, math, style, script, button, .starter, .cm-editor, .con
 
 /** The address that opens a page with the words of these texts tinted. */
 export function highlighting(page: URL, texts: string[]): string {
-  const words = new Set(texts.flatMap(wordsOf));
+  const every = texts.flatMap(wordsOf);
+  const words = new Set(every.filter((word) => every.length === 1 || !/^\p{sc=Han}$/u.test(word)));
   const address = new URL(page);
   if (words.size) address.searchParams.set(PARAMETER, [...words].join(" "));
   return address.href;
@@ -38,9 +39,9 @@ export function highlightMatches(): void {
 
 /** An English word must start with a match, unless that is so short that it must be the match. */
 function* matches(article: HTMLElement, words: string[]): Generator<Range> {
-  const choices = words.map((word) =>
-    /^\w+$/.test(word) ? `\\b${word}${word.length > 3 ? "\\w*" : "\\b"}` : word,
-  );
+  const choices = words
+    .toSorted((a, b) => b.length - a.length)
+    .map((word) => (/^\w+$/.test(word) ? `\\b${word}${word.length > 3 ? "\\w*" : "\\b"}` : word));
   const pattern = new RegExp(choices.join("|"), "gi");
   const texts = document.createTreeWalker(article, NodeFilter.SHOW_TEXT);
   for (let text; (text = texts.nextNode());) {

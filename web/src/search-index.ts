@@ -4,11 +4,11 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { json } from "node:stream/consumers";
 import { close, createIndex } from "pagefind";
+import { inPairs } from "./search-chinese";
 import { keyOf, type Kind } from "./search-names";
 
 interface Job {
   folder: string;
-  language: string;
   records: {
     kind: Kind;
     url: string;
@@ -40,20 +40,21 @@ function tag(use: "meta" | "filter" | "sort", name: string, value: string): stri
   return `<meta data-pagefind-${use}="${name}[content]" content="${content}">`;
 }
 
-const { folder, language, records } = (await json(process.stdin)) as Job;
+const { folder, records } = (await json(process.stdin)) as Job;
 const { index } = checked(
   await createIndex({ excludeSelectors: LEFT_OUT, maxFragments: MOST_FRAGMENT_FILES }),
 );
 if (!index) throw new Error("Pagefind did not start.");
 for (const [order, { kind, url, title, names, html, summary }] of records.entries()) {
   const head = [
-    tag("meta", "title", title),
-    summary && tag("meta", "summary", summary),
+    tag("meta", "title", inPairs(title)),
+    summary && tag("meta", "summary", inPairs(summary)),
     tag("sort", "order", String(order)),
     tag("filter", "kind", kind),
     ...[...new Set(names.map(keyOf))].map((key) => tag("filter", "name", key)),
   ];
-  const content = `<html lang="${language}"><head>${head.join("")}</head><body>${html}</body></html>`;
+  // In every edition, so that English words are stemmed, and Chinese is not cut a second time.
+  const content = `<html lang="en"><head>${head.join("")}</head><body>${inPairs(html)}</body></html>`;
   checked(await index.addHTMLFile({ url, content }));
 }
 for (const { path, content } of checked(await index.getFiles()).files) {

@@ -3,7 +3,7 @@
 export type Kind = "term" | "page" | "api";
 
 export function wordsOf(text: string): string[] {
-  return text.toLowerCase().match(/[\p{L}\p{N}_]+/gu) ?? [];
+  return text.toLowerCase().match(/\p{sc=Han}+|(?:(?!\p{sc=Han})[\p{L}\p{N}_])+/gu) ?? [];
 }
 
 /** A name as it is looked up: case, hyphens and the spaces beside Chinese make no difference. */

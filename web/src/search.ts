@@ -3,6 +3,7 @@
 import { days, root } from "./course";
 import { all, button, make, messageOf, one } from "./dom";
 import { t } from "./language";
+import { fromPairs } from "./search-chinese";
 import { find, type Found, type Passage } from "./search-find";
 import { highlighting } from "./search-highlight";
 import { wordsOf } from "./search-names";
@@ -87,7 +88,7 @@ function item({ url, meta, excerpt, sub_results }: Found, query: string): HTMLEl
     const anchor = url.split("#")[1] ?? "";
     const where = make("span", { className: "where" }, day?.heading ?? anchor);
     const title = make("h2", {}, link(meta.title, url, day ? [query] : []));
-    return make("li", {}, title, where, make("p", {}, meta.summary));
+    return make("li", {}, title, where, make("p", {}, fromPairs(meta.summary)));
   }
   const best = sub_results.toSorted((a, b) => score(b) - score(a)).slice(0, SECTIONS);
   const passages = best.map((section) => {
@@ -107,19 +108,20 @@ function score({ weighted_locations }: Passage): number {
 /** Pagefind takes a heading for its section's first sentence, and may start part of the way in. */
 function afterHeading({ title, excerpt }: Passage): string {
   const words = excerpt.replace(/^… /, "").split(" ");
-  const heading = ` ${wordsOf(title).join(" ")}`;
+  const heading = ` ${wordsOf(fromPairs(title)).join(" ")}`;
   const ends = (count: number): boolean =>
     heading.endsWith(` ${wordsOf(marked(words.slice(0, count).join(" ")).textContent).join(" ")}`);
-  const count = words.findLastIndex((word, i) => /[.?!](<\/mark>)?$/.test(word) && ends(i + 1)) + 1;
+  const count =
+    words.findLastIndex((word, i) => /[.?!？！](<\/mark>)?$/.test(word) && ends(i + 1)) + 1;
   return count ? words.slice(count).join(" ") : excerpt;
 }
 
 function link(words: string, url: string, matches: string[]): HTMLElement {
-  return make("a", { href: highlighting(new URL(`.${url}`, root), matches) }, words);
+  return make("a", { href: highlighting(new URL(`.${url}`, root), matches) }, fromPairs(words));
 }
 
 function marked(excerpt: string): HTMLElement {
-  const pieces = excerpt
+  const pieces = fromPairs(excerpt)
     .replace(/ (?=[,.;:](?: |$))/g, "") // the gap where a term's gloss was left out
     .replaceAll("&lt;", "<")
     .replaceAll("&gt;", ">")

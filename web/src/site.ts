@@ -1,6 +1,8 @@
 /** Every page's script. It starts whatever the page has. */
 
+import { leaveKeysToInputMethods } from "./composing";
 import { all } from "./dom";
+import { startSwitch } from "./editions";
 import { addRunButtons } from "./engine/run-buttons";
 import { startEnlarging } from "./enlarge";
 import { markContents } from "./progress";
@@ -11,6 +13,8 @@ import { showTransfer } from "./transfer";
 import { showDays } from "./work";
 import { indentListings } from "./wrapping";
 
+leaveKeysToInputMethods();
+(all("a.edition") as HTMLAnchorElement[]).forEach(startSwitch);
 markContents();
 showCurrentPage();
 startEnlarging();

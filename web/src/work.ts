@@ -6,6 +6,7 @@ import * as folder from "./folder";
 import { t } from "./language";
 import { progressOf } from "./progress";
 import { standingOf } from "./standing";
+import { translated } from "./verdict-words";
 
 export function showDays(place: HTMLElement): void {
   const titles = [t("Day"), t("Passed"), t("State")].map((text) =>
@@ -47,7 +48,7 @@ function note(day: Day, exercise: Exercise): HTMLElement[] {
   const more = {
     none: "",
     passes: exercise.isPart ? t("Your engine runs that one.") : "",
-    fails: file.why,
+    fails: translated(file.why),
     unchecked: t("Check it in its notebook, and load the folder again."),
   };
   const words = withCode(t(": {label}. {more}", { label, more: more[file.state] }));

@@ -10,15 +10,18 @@ import re
 import traceback
 from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout, suppress
+from itertools import groupby
 from typing import Any
 
 from kestrel.course.checking.exercise import Verdict, exercises_of
+from kestrel.course.language.speaking import catalogue_of, speaking, translate
 from kestrel.course.page.cells import FILE, Session
 from kestrel.course.page.folder import set_folder
 from kestrel.course.reader import saved
 from kestrel.course.reader.submit import judged, keep
 
 MOST_PRINTED = 20_000  # characters
+CUT = "[The rest is not shown.]"
 
 
 class Printer(io.TextIOBase):
@@ -29,7 +32,7 @@ class Printer(io.TextIOBase):
 
     def write(self, text: str) -> int:
         if text and self.room >= 0:
-            cut = "\n[The rest is not shown.]" if len(text) > self.room else ""
+            cut = f"\n{translate(CUT)}" if len(text) > self.room else ""
             self.show(text[: self.room] + cut)
             self.room -= len(text)
         return len(text)
@@ -39,11 +42,20 @@ def check(request: str, show: Callable[[str], object]) -> str:
     """The page keeps `my_kestrel/`. It comes with each request, and goes back with the reply."""
     asked, folder = json.loads(request), saved.folder()
     set_folder(asked["files"])
-    with redirect_stdout(printer := Printer(show)), redirect_stderr(printer):
+    days_words = speaking(catalogue=catalogue_of(asked["day"]))
+    with days_words, redirect_stdout(printer := Printer(show)), redirect_stderr(printer):
         reply = check_code(asked) if "code" in asked else check_file(asked["day"], asked["name"])
     files = (path for path in folder.rglob("*") if path.is_file())
     texts = {path.relative_to(folder).as_posix(): path.read_text("utf-8") for path in files}
     return json.dumps(reply | {"files": texts})
+
+
+def translated(day: int, text: str, code: str) -> str:
+    """A verdict is stored in English, and shown as this. A line of the reader's code stays."""
+    own = {line.strip() for line in code.splitlines()}
+    runs = groupby(text.split("\n"), lambda line: line.strip() in own)
+    with speaking(catalogue=catalogue_of(day)):
+        return "\n".join((str if is_own else translate)("\n".join(run)) for is_own, run in runs)
 
 
 def prepare(day: int) -> None:

@@ -7,7 +7,7 @@
 
 import { type DBSchema, deleteDB, type IDBPDatabase, openDB } from "idb";
 
-import { root } from "../course";
+import { book } from "../course";
 
 export interface Listed {
   path: string;
@@ -25,7 +25,7 @@ interface Stores extends DBSchema {
 export type Blocks = IDBPDatabase<Stores>;
 
 /** The 1 is the format's version. A later format takes another name. */
-const NAME = `kestrel/kv/1/${encodeURIComponent(root.pathname)}`;
+const NAME = `kestrel/kv/1/${book}`;
 
 /** No other tab reads or changes the files meanwhile. */
 export function withBlocks<Result>(work: (blocks: Blocks) => Promise<Result>): Promise<Result> {

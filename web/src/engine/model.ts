@@ -1,6 +1,6 @@
 /** The list of the model's files, and the browser's store of their pieces. */
 
-import { root } from "../course";
+import { book, home } from "../course";
 
 export interface Piece {
   sha256: string;
@@ -10,12 +10,12 @@ export interface Piece {
 // tools/book/model.py makes this.
 declare const MODEL: { address: string; files: Record<string, Piece[]> };
 
-const STORE = `kestrel/model/1/${encodeURIComponent(root.pathname)}`;
+const STORE = `kestrel/model/1/${book}`;
 export const PIECES = Object.values(MODEL.files).flat();
 
 export const FILES = MODEL.files;
 export const modelBytes = bytesOf(PIECES);
-export const noticeAddress = new URL("NOTICE.txt", new URL(MODEL.address, root)).href;
+export const noticeAddress = new URL("NOTICE.txt", new URL(MODEL.address, home)).href;
 
 export async function keptBytes(): Promise<number> {
   const kept = new Set((await (await store())?.keys())?.map(({ url }) => url));
@@ -36,7 +36,7 @@ export async function store(): Promise<Cache | undefined> {
 }
 
 export function addressOf({ sha256 }: Piece): string {
-  return new URL(`${sha256}.bin`, new URL(MODEL.address, root)).href;
+  return new URL(`${sha256}.bin`, new URL(MODEL.address, home)).href;
 }
 
 function bytesOf(pieces: Piece[]): number {

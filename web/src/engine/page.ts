@@ -66,7 +66,7 @@ class EnginePage {
     this.send.classList.add("primary");
     this.message.placeholder = t("Enter sends. Shift+Enter starts a new line.");
     this.message.onkeydown = (key) => {
-      if (key.key !== "Enter" || key.shiftKey || key.isComposing) return;
+      if (key.key !== "Enter" || key.shiftKey) return;
       key.preventDefault();
       void this.chat();
     };

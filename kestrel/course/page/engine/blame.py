@@ -9,6 +9,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from kestrel.course.language.speaking import translate
 from kestrel.course.reader import saved
 
 MOST_SECONDS = 10  # for one step
@@ -23,8 +24,13 @@ class Hang(BaseException):
 
 class PartFault(Exception):
     def __init__(self, names: Sequence[str], what: str) -> None:
-        super().__init__(f"{', '.join(names)} {what}")
+        super().__init__(f"{', '.join(names)} {translate(what)}")
         self.names, self.what = names, what
+
+    @property
+    def reason(self) -> str:
+        """Why the part does not run."""
+        return translate("it {}").format(translate(self.what))
 
 
 def part_of(file: str) -> str | None:
@@ -40,12 +46,15 @@ def fault_of(error: BaseException, suspects: Sequence[str]) -> PartFault:
     """
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if (name := part_of(frame.filename)) and name in suspects:
-            line = f"`{frame.line}`, line {frame.lineno} of its file"
+            line, at = frame.line, frame.lineno
             if isinstance(error, Hang):
-                return PartFault([name], f"did not return in {MOST_SECONDS} s. It was at {line}.")
-            return PartFault([name], f"raised {_described(error)}, at {line}.")
-    what = "never end its step" if isinstance(error, Hang) else f"raise {_described(error)}"
-    return PartFault(suspects, f"made the engine {what}.")
+                late = f"did not return in {MOST_SECONDS} s."
+                return PartFault([name], f"{late} It was at `{line}`, line {at} of its file.")
+            what = f"raised {_described(error)}, at `{line}`, line {at} of its file."
+            return PartFault([name], what)
+    if isinstance(error, Hang):
+        return PartFault(suspects, "made the engine never end its step.")
+    return PartFault(suspects, f"made the engine raise {_described(error)}.")
 
 
 def _described(error: BaseException) -> str:

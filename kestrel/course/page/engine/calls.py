@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from kestrel.cache.tree import Entry
+from kestrel.course.language.speaking import translate
 from kestrel.course.page.engine.blame import MONITORING
 from kestrel.engine.request import Request
 from kestrel.kernels.interface import Batch, Span
@@ -82,7 +83,7 @@ class Calls:
         if self._open and self._open[0] is sys._getframe(1):
             (_, call, before), self._open = self._open, None
             changes = [
-                f"{name}: {self._brief(before[name])} → {self._brief(value)}"
+                f"{translate(name)}: {self._brief(before[name])} → {self._brief(value)}"
                 for name, value in self.facts().items()
                 if name in before and before[name] != value
             ]
@@ -93,9 +94,9 @@ class Calls:
     def _brief(self, value: Any) -> str:
         match value:
             case Request():
-                return f"request {self.numbers.get(value, '?')}"
+                return translate(f"request {self.numbers.get(value, '?')}")
             case Entry():
-                return f"entry of block {value.block}"
+                return translate(f"entry of block {value.block}")
             case Span():
                 return f"Span({len(value.token_ids)} tokens from {value.start})"
             case Batch():

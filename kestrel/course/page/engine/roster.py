@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from kestrel.course.checking.exercise import Heavy, exercises_of
+from kestrel.course.language.speaking import translate
 from kestrel.course.page.engine.blame import Deadline, Hang, PartFault, fault_of
 from kestrel.course.reader import saved
 from kestrel.course.reader.parts import Part, load_part, note_replaced
@@ -46,7 +47,7 @@ class Roster:
         return [part for part, why in self._idle(off, guessing) if not why]
 
     def set_aside(self, fault: PartFault) -> None:
-        self.faults |= dict.fromkeys(fault.names, fault.what)
+        self.faults |= dict.fromkeys(fault.names, fault.reason)
 
     def standings(self, off: Collection[str], guessing: bool) -> dict[str, Mapping[str, Any]]:
         """For each saved part: whether it runs, what there is to say, and if it has a switch."""
@@ -68,7 +69,7 @@ class Roster:
             with deadline.running():
                 self.loaded.append(load_part(day, exercises_of(day)[name]))
         except Hang as hang:
-            return f"it {fault_of(hang, [name]).what}"
+            return fault_of(hang, [name]).reason
         except ValueError as error:
             if isinstance(error.__context__ and error.__context__.__cause__, ImportError):
                 return f"it imports what a browser does not have. {str(error).splitlines()[0]}"
@@ -85,7 +86,7 @@ class Roster:
         for part in self.loaded:
             kernel = next((self._compiled[s] for s in part.seams if s in self._compiled), "")
             if part.name in self.faults:
-                yield part, f"it {self.faults[part.name]}"
+                yield part, self.faults[part.name]
             elif part.name in off:
                 yield part, "you switched it off"
             elif bases[part]:
@@ -101,4 +102,4 @@ class Roster:
 
 
 def _standing(runs: bool, why: str, switch: bool) -> Mapping[str, Any]:
-    return {"runs": runs, "why": why, "switch": switch}
+    return {"runs": runs, "why": translate(why), "switch": switch}

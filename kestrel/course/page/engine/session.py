@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from kestrel import LLM, SamplingParams
+from kestrel.course.language.speaking import translate
 from kestrel.course.page.engine.blame import Deadline, Hang, PartFault, fault_of
 from kestrel.course.page.engine.building import arguments_for, new_llm, store_name
 from kestrel.course.page.engine.calls import Calls
@@ -70,7 +71,7 @@ class Session:
                 self._roster.set_aside(fault)
                 event = {"kind": "fault", "names": fault.names, "message": str(fault)}
             except PromptTooLong:
-                yield {"kind": "error", "message": TOO_LONG}
+                yield {"kind": "error", "message": translate(TOO_LONG)}
                 return
             self._drop()
             yield event

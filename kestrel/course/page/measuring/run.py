@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from kestrel.course.language.speaking import translate
 from kestrel.course.page.measuring import loops, memory
 from kestrel.course.page.measuring.stopwatch import Stopwatch
 from kestrel.kernels.wasm.library import load
@@ -28,4 +29,4 @@ def measure(request: str, send: Callable[[str], None]) -> None:
         f"On your machine, {claim.format(experiment.ratio_of(found))}. "
         f"For the same points, the book's ratio is {theirs}."
     )
-    send(json.dumps({"kind": "done", "finding": finding}))
+    send(json.dumps({"kind": "done", "finding": translate(finding)}))
