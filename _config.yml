@@ -43,6 +43,7 @@ sphinx:
     nb_ipywidgets_js: {}
     html_theme_options:
       navbar_persistent: []
+      article_header_end: [edition-switch.html, article-header-buttons.html]
       home_page_in_toc: true
       use_fullscreen_button: false
       logo: { text: Kestrel, alt_text: A falcon }

@@ -16,6 +16,7 @@ MODULES = (
     "scripts",
     "search",
     "styles",
+    "theme",
 )
 
 

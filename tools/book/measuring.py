@@ -8,6 +8,7 @@ from typing import Any
 from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 
+from kestrel.course.language.speaking import translate
 from kestrel.course.manifest import Day
 from kestrel.course.page.measuring.experiment import LARGEST, Experiment
 from kestrel.course.page.measuring.run import EXPERIMENTS
@@ -75,11 +76,12 @@ def job_for(experiment: Experiment, cell: NotebookNode) -> dict[str, Any]:
     return {
         "day": experiment.day,
         "xs": xs,
+        "names": list(map(translate, xs)) if experiment.bars else [],
         "book": book,
         "count": sum(not experiment.x_is_bytes or x <= LARGEST for x in xs),
-        "lines": experiment.lines,
-        "xAxis": x_axis,
-        "valueAxis": value_axis,
+        "lines": list(map(translate, experiment.lines)),
+        "xAxis": x_axis and x_axis | {"label": translate(x_axis["label"])},
+        "valueAxis": value_axis | {"label": translate(value_axis["label"])},
     }
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -34,23 +35,29 @@ def quantised_model() -> Path:
     return folder
 
 
-def publish_model(site: Path, address: str) -> dict[str, Any]:
-    """Return the list that `web/src/engine/model.ts` reads.
-
-    With an `address` the pieces stay out of the site, in `_build/model/`, for the host to upload.
-    """
-    source, out, files = quantised_model(), (BUILD if address else site) / FOLDER, {}
+def publish_model(site: Path, address: str) -> None:
+    """With an `address` the pieces stay out of the site, in `_build/model/`, to be uploaded."""
+    source, out = quantised_model(), (BUILD if address else site) / FOLDER
     for stale in (out, site / FOLDER):
         shutil.rmtree(stale, ignore_errors=True)
     out.mkdir(parents=True)
     for path in sorted(source.iterdir()):
-        with path.open("rb") as file:
-            files[path.name] = [_piece(out, data) for data in iter(lambda: file.read(PIECE), b"")]
+        for digest, data in _pieces(path):
+            (out / f"{digest}.bin").write_bytes(data)
     (out / "NOTICE.txt").write_text(NOTICE.format(revision=source.name), "utf-8")
     shutil.copyfile(ROOT / "LICENSE", out / "LICENSE.txt")
+
+
+def model_listing(address: str) -> dict[str, Any]:
+    """As `web/src/engine/model.ts` reads it."""
+    files = {
+        path.name: [{"sha256": digest, "bytes": len(data)} for digest, data in _pieces(path)]
+        for path in sorted(quantised_model().iterdir())
+    }
     return {"address": f"{address.rstrip('/') or FOLDER}/", "files": files}
 
 
-def _piece(folder: Path, data: bytes) -> dict[str, Any]:
-    (folder / f"{(digest := hashlib.sha256(data).hexdigest())}.bin").write_bytes(data)
-    return {"sha256": digest, "bytes": len(data)}
+def _pieces(path: Path) -> Iterator[tuple[str, bytes]]:
+    with path.open("rb") as file:
+        while data := file.read(PIECE):
+            yield hashlib.sha256(data).hexdigest(), data

@@ -2,12 +2,18 @@
 
 from pathlib import Path
 
+from kestrel.course.language.speaking import is_english
 from kestrel.course.manifest import DAYS, Day
 
 ROOT = Path(__file__).parents[2]
 WEB = ROOT / "web"
 BUILD = ROOT / "_build"
 RUNS = BUILD / "runs"
+
+
+def home() -> str:
+    """From this edition's root to the English one's, which holds the large files of both."""
+    return "" if is_english() else "../"
 
 
 def page_of(day: Day) -> str:

@@ -30,8 +30,8 @@ LIBRARIES = "engine", "lessons"  # of kernels, as tools/wasm/ lists them
 REQUIREMENTS = WEB / "python-requirements.txt"
 
 
-def publish_python(scripts: Path) -> str:
-    """Return the name of its folder. That changes with the content, so no cache can be stale."""
+def publish_python(scripts: Path) -> None:
+    """The name of its folder changes with the content, so no cache can be stale."""
     (folder := scripts / "python").mkdir(parents=True)
     for name in PYODIDE:
         shutil.copyfile(WEB / "node_modules/pyodide" / name, folder / name)
@@ -40,7 +40,7 @@ def publish_python(scripts: Path) -> str:
             archive.writestr(ZipInfo(name), content, ZIP_DEFLATED)
     run_node("bytecode", folder=str(folder), script=inspect.getsource(bytecode))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.iterdir())))
-    return folder.rename(scripts / f"python-{digest.hexdigest()[:12]}").name
+    folder.rename(scripts / f"python-{digest.hexdigest()[:12]}")
 
 
 def _wheels() -> Iterator[tuple[str, bytes]]:
@@ -73,6 +73,10 @@ def _kernels() -> Iterator[tuple[str, bytes]]:
 def kestrel_files() -> Iterator[tuple[str, bytes]]:
     for path in sorted((home := Path(stand_ins.__file__).parent).glob("[!_]*.py")):
         yield path.name, path.read_bytes()
-    swaps = {PACKAGE / "kernels/cpu" / path.name: path for path in home.glob("cpu/[!_]*.py")}
+    swaps = {
+        PACKAGE / folder / path.name: path
+        for folder in (Path("kernels/cpu"), Path("course/language"))
+        for path in home.glob(f"{folder.name}/[!_]*.py")
+    }
     for path in sorted([*PACKAGE.rglob("*.py"), PACKAGE / "course/labs/handbook.txt"]):
         yield path.relative_to(PACKAGE.parent).as_posix(), swaps.get(path, path).read_bytes()

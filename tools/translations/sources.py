@@ -32,7 +32,10 @@ PATTERNS = {
         *(f"tools/book/{x}.py" for x in ("measuring", "sliders", "source")),
         *("_toc.yml", "_config.yml"),
     ],
-    "page": [f"{COURSE}/page/{x}*.py" for x in ("", "engine/", "measuring/")],
+    "page": [
+        *(f"{COURSE}/page/{x}*.py" for x in ("", "engine/", "measuring/")),
+        "tools/book/theme.py",
+    ],
     "scripts": ["web/src/**/*.ts"],
 }
 

@@ -69,13 +69,13 @@ function curve(whose: Whose, line: number, places: Place[]): SVGElement {
 /** Each name has the book's bar, and the reader's below it. On a phone the name is above both. */
 function bars(job: Job, runs: Runs, width: number): Drawn {
   const narrow = width < 480;
-  const [left, above] = narrow ? [2, 20] : [20 + 7 * Math.max(...job.xs.map(lengthOf)), 0];
+  const [left, above] = narrow ? [2, 20] : [20 + 7 * Math.max(...job.names.map(lengthOf)), 0];
   const [thick, pitch] = [16, 44 + above];
   const [most, bottom] = [Math.max(...everyValue(runs)), pitch * job.xs.length];
-  const parts = job.xs.map((name, n) =>
+  const parts = job.names.map((name, n) =>
     narrow
-      ? text(left + 4, n * pitch + 13, String(name), "start")
-      : text(left - 8, n * pitch + 5 + thick, String(name), "end"),
+      ? text(left + 4, n * pitch + 13, name, "start")
+      : text(left - 8, n * pitch + 5 + thick, name, "end"),
   );
   runs.forEach(([whose, values], row) => {
     values.flat().forEach((value, n) => {
@@ -114,8 +114,8 @@ function legend(job: Job): HTMLElement {
   return make("div", { className: "legend" }, ...entries);
 }
 
-function inWords({ xs, lines, xAxis, valueAxis }: Job, runs: Runs): string {
-  const named = xs.map((x) => (xAxis ? written(Number(x), xAxis) : x));
+function inWords({ xs, names, lines, xAxis, valueAxis }: Job, runs: Runs): string {
+  const named = xAxis ? xs.map((x) => written(Number(x), xAxis)) : names;
   const said = runs.map(([whose, values]) => {
     const points = values.map((each, n) => `${named[n]}: ${each.map((v) => written(v)).join("/")}`);
     return t("For {whose}, {points}.", {
@@ -123,10 +123,10 @@ function inWords({ xs, lines, xAxis, valueAxis }: Job, runs: Runs): string {
       points: points.join("; ") || t("no points yet"),
     });
   });
-  const names = { y: valueAxis.label, x: xAxis?.label ?? "", lines: lines.join("/") };
-  if (!xAxis) return sentences(t("A chart of {y}.", names), ...said);
-  if (lines.length === 1) return sentences(t("A chart of {y}, against {x}.", names), ...said);
-  return sentences(t("A chart of {y}, against {x}, as {lines}.", names), ...said);
+  const labels = { y: valueAxis.label, x: xAxis?.label ?? "", lines: lines.join("/") };
+  if (!xAxis) return sentences(t("A chart of {y}.", labels), ...said);
+  if (lines.length === 1) return sentences(t("A chart of {y}, against {x}.", labels), ...said);
+  return sentences(t("A chart of {y}, against {x}, as {lines}.", labels), ...said);
 }
 
 function everyValue(runs: Runs): number[] {
@@ -134,8 +134,8 @@ function everyValue(runs: Runs): number[] {
 }
 
 /** In letters. A Chinese character is as wide as two. */
-function lengthOf(name: number | string): number {
-  return String(name).replace(/[\u3000-\uffef]/g, "mm").length;
+function lengthOf(name: string): number {
+  return name.replace(/[\u3000-\uffef]/g, "mm").length;
 }
 
 function text(x: number, y: number, words: string, anchor = "middle"): SVGElement {

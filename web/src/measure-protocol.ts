@@ -15,6 +15,8 @@ export interface Job {
   day: number;
   /** Each point's x, or each bar's name. */
   xs: (number | string)[];
+  /** The bars' names as they are shown. */
+  names: string[];
   book: Values;
   /** How many of the points a browser measures, from the first on. */
   count: number;

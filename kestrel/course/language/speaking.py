@@ -8,7 +8,7 @@ from functools import cache
 from kestrel.course.language.phrasebook import Phrasebook
 
 LANGUAGES = {"en": "en", "zh": "zh-CN"}  # each with its name in HTML
-SHARED = ("checks", "kit")  # catalogues for every day
+SHARED = ("page", "checks", "kit")  # catalogues for every day
 
 
 @dataclass

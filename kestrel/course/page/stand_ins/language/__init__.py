@@ -1,0 +1,1 @@
+"""In the browser, each module here replaces one of `course/language/`."""

@@ -1,0 +1,48 @@
+"""Give the templates the way to each edition, and the theme's words in this edition's language."""
+
+import re
+from typing import Any
+
+from kestrel.course.language.speaking import LANGUAGES, VOICE, is_english, speaking, translate
+from tools.book.places import home
+
+NAMES = {"en": "English", "zh": "中文"}  # each in its own language
+# What the theme leaves in English, or translates badly.
+WORDS = (
+    *("Book", "Main", "Page", "Color mode", "System Settings", "Search...", "Print to PDF"),
+    *("Toggle primary sidebar", "Toggle secondary sidebar", "previous", "next", "Open the book"),
+    "Search needs JavaScript, and a page that comes from a web server.",
+)
+SPOKEN = re.compile(r'((?:title|aria-label|placeholder)=")([^"]*)')
+
+
+def editions(page: str) -> list[dict[str, Any]]:
+    """The addresses are relative, so the site works under any path."""
+    to_home = "../" * page.count("/") + home()
+    return [
+        {
+            "name": NAMES[language],
+            "tag": tag,
+            "href": f"{to_home}{'' if language == 'en' else f'{language}/'}{page}.html",
+            "is_this": language == VOICE.language,
+        }
+        for language, tag in LANGUAGES.items()
+    ]
+
+
+def add_to_context(app: Any, page: str, template: str, context: Any, tree: Any) -> None:
+    with speaking(catalogue="page"):
+        ours = {} if is_english() else {words: translate(words) for words in WORDS}
+
+    def before(theirs: Any) -> Any:
+        return lambda words, **values: ours.get(words) or theirs(words, **values)
+
+    context["editions"] = editions(page)
+    context["_"] = before(app.builder.templates.environment.globals["gettext"])
+    context["translate"] = before(context["translate"])
+    context["reworded"] = lambda html: SPOKEN.sub(lambda x: x[1] + ours.get(x[2], x[2]), html)
+
+
+def setup(app: Any) -> None:
+    app.add_css_file("chinese.css", priority=900)
+    app.connect("html-page-context", add_to_context, priority=900)  # after the theme's own
