@@ -99,7 +99,7 @@ def _link_to_day(meaning: nodes.definition) -> list[nodes.reference]:
 
 
 def _bracketed(term: Term, text: nodes.Text) -> Span | None:
-    """A Chinese chapter gives the English name where it defines a term: *分块*（tiling）."""
+    """A Chinese chapter gives the English name in brackets, after a term that it defines."""
     after = _is_stressed(text) and text.parent.next_node(descend=False, siblings=True)
     given = re.match(r"\s*（([^）]*)）", after.astext()) if after else None
     names = set(map(_stems, re.split("[，、,]", given[1].lower()))) if given else set()

@@ -6,7 +6,7 @@ from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from tools.address import archive, setting
-from tools.book.places import ROOT
+from tools.book.places import ROOT, home
 
 FOLDER = "kestrel-course"  # not "kestrel", which Python could take for the package
 LIST = ".source-files"  # stands in for git in an unpacked copy
@@ -56,7 +56,7 @@ def how_to_get(root: Path) -> str:
     """Markdown for a page in book/: each way to the source that this copy of the book has."""
     ways = []
     if source_files(root):
-        link = f'<a href="../{FOLDER}.zip" download>{FOLDER}.zip</a>'
+        link = f'<a href="../{home()}{FOLDER}.zip" download>{FOLDER}.zip</a>'
         ways.append((f"Download {link}, the source of this site", f"unzip {FOLDER}.zip"))
     if url := setting(root)[0]:
         verb = "Or clone" if ways else "Clone"
@@ -72,7 +72,7 @@ def how_to_install(root: Path) -> str:
     if address := archive(*setting(root)):
         wanted, first = f"{FOLDER}[lab] @ {address}", "Open a terminal, and type two commands."
     else:
-        link = f'<a href="../{FOLDER}.zip" download>{FOLDER}.zip</a>'
+        link = f'<a href="../{home()}{FOLDER}.zip" download>{FOLDER}.zip</a>'
         wanted = f"./{FOLDER}.zip[lab]"
         first = (
             f"Download {link}, and leave it as a zip." if source_files(root) else NO_ZIP
@@ -81,7 +81,7 @@ def how_to_install(root: Path) -> str:
 
 
 def publish(app: Any, error: Exception | None) -> None:
-    if not error and (names := source_files(ROOT)):
+    if not error and not home() and (names := source_files(ROOT)):
         write_zip(ROOT, names, Path(app.outdir, f"{FOLDER}.zip"))
 
 

@@ -10,7 +10,7 @@ NAMES = {"en": "English", "zh": "中文"}  # each in its own language
 # What the theme leaves in English, or translates badly.
 WORDS = (
     *("Book", "Main", "Page", "Color mode", "System Settings", "Search...", "Print to PDF"),
-    *("Toggle primary sidebar", "Toggle secondary sidebar", "previous", "next", "Open the book"),
+    *("Toggle primary sidebar", "Toggle secondary sidebar", "Open the book"),
     "Search needs JavaScript, and a page that comes from a web server.",
 )
 SPOKEN = re.compile(r'((?:title|aria-label|placeholder)=")([^"]*)')
@@ -31,14 +31,17 @@ def editions(page: str) -> list[dict[str, Any]]:
 
 
 def add_to_context(app: Any, page: str, template: str, context: Any, tree: Any) -> None:
-    with speaking(catalogue="page"):
-        ours = {} if is_english() else {words: translate(words) for words in WORDS}
+    gettext, ours = app.builder.templates.environment.globals["gettext"], {}
+    if not is_english():
+        with speaking(catalogue="page"):
+            ours = {words: translate(words) for words in WORDS}
+        ours |= {way: gettext(f"{way} page") for way in ("previous", "next")}
 
     def before(theirs: Any) -> Any:
         return lambda words, **values: ours.get(words) or theirs(words, **values)
 
     context["editions"] = editions(page)
-    context["_"] = before(app.builder.templates.environment.globals["gettext"])
+    context["_"] = before(gettext)
     context["translate"] = before(context["translate"])
     context["reworded"] = lambda html: SPOKEN.sub(lambda x: x[1] + ours.get(x[2], x[2]), html)
 

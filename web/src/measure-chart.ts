@@ -118,10 +118,8 @@ function inWords({ xs, names, lines, xAxis, valueAxis }: Job, runs: Runs): strin
   const named = xAxis ? xs.map((x) => written(Number(x), xAxis)) : names;
   const said = runs.map(([whose, values]) => {
     const points = values.map((each, n) => `${named[n]}: ${each.map((v) => written(v)).join("/")}`);
-    return t("For {whose}, {points}.", {
-      whose: WHOSE[whose],
-      points: points.join("; ") || t("no points yet"),
-    });
+    const listed = points.join("; ") || t("no points yet");
+    return t("For {whose}, {points}.", { whose: WHOSE[whose], points: listed });
   });
   const labels = { y: valueAxis.label, x: xAxis?.label ?? "", lines: lines.join("/") };
   if (!xAxis) return sentences(t("A chart of {y}.", labels), ...said);

@@ -21,6 +21,7 @@ from kestrel.course.reader import saved
 from kestrel.course.reader.submit import judged, keep
 
 MOST_PRINTED = 20_000  # characters
+LOCATED = re.compile(r"(Line \d+ raised \w+|Your code raised \w+|Line \d+ has a mistake\.)(.*)")
 CUT = "[The rest is not shown.]"
 
 
@@ -52,10 +53,17 @@ def check(request: str, show: Callable[[str], object]) -> str:
 
 def translated(day: int, text: str, code: str) -> str:
     """A verdict is stored in English, and shown as this. A line of the reader's code stays."""
-    own = {line.strip() for line in code.splitlines()}
+    own = {line.strip() for line in code.splitlines()} - {""}
     runs = groupby(text.split("\n"), lambda line: line.strip() in own)
     with speaking(catalogue=catalogue_of(day)):
-        return "\n".join((str if is_own else translate)("\n".join(run)) for is_own, run in runs)
+        return "\n".join((str if is_own else _said)("\n".join(run)) for is_own, run in runs)
+
+
+def _said(text: str) -> str:
+    """Python's own words for an error stay too."""
+    if found := LOCATED.match(text):
+        return translate(found[1]) + found[2] + translate(text[found.end() :])
+    return translate(text)
 
 
 def prepare(day: int) -> None:
@@ -102,8 +110,11 @@ def check_code(asked: dict[str, Any]) -> dict[str, Any]:
 def _located(error: BaseException) -> str:
     kind = type(error).__name__
     if isinstance(error, SyntaxError) and error.filename == FILE:
-        return f"Line {error.lineno} has a mistake. {kind}: {error.msg}\n{error.text or ''}".strip()
+        where = f"Line {error.lineno} has a mistake."
+        return f"{where} {kind}: {error.msg}\n{error.text or ''}".strip()
     frames = [each for each in traceback.extract_tb(error.__traceback__) if each.filename == FILE]
     if not frames:
-        return f"Your code raised {kind}: {error}"
-    return f"Line {frames[-1].lineno} raised {kind}: {error}\n{frames[-1].line}"
+        where = f"Your code raised {kind}"
+        return f"{where}: {error}"
+    where = f"Line {frames[-1].lineno} raised {kind}"
+    return f"{where}: {error}\n{frames[-1].line}"

@@ -16,14 +16,18 @@ export class LoadButton {
     this.element.classList.add("primary");
     this.element.append(this.size);
     this.element.setAttribute("aria-describedby", this.size.id);
-    this.size.textContent = t(" ({size})", { size: megabytes(modelBytes) });
+    this.show(megabytes(modelBytes));
   }
 
   /** Returns how many bytes are still to be fetched. */
   async update(): Promise<number> {
     const left = modelBytes - (await keptBytes());
     const size = left < modelBytes ? t("{size} more", { size: megabytes(left) }) : megabytes(left);
-    this.size.textContent = t(" ({size})", { size: left ? size : t("kept in this browser") });
+    this.show(left ? size : t("kept in this browser"));
     return left;
+  }
+
+  private show(size: string): void {
+    this.size.textContent = " " + t("({size})", { size });
   }
 }
