@@ -61,9 +61,13 @@ set · 组
 
 @pytest.fixture(scope="module")
 def pages(tmp_path_factory):
-    folder, site = tmp_path_factory.mktemp("book"), tmp_path_factory.mktemp("site")
-    for name, text in BOOK.items():
-        (folder / name).parent.mkdir(exist_ok=True)
+    return built(BOOK, tmp_path_factory.mktemp("links"))
+
+
+def built(book, place):
+    folder, site = place / "book", place / "site"
+    for name, text in book.items():
+        (folder / name).parent.mkdir(exist_ok=True, parents=True)
         (folder / name).write_text(text, "utf-8")
     subprocess.run([sys.executable, "-m", "sphinx", "-qW", folder, site], cwd=ROOT, check=True)
     body = re.compile(r'role="main">(.*?)<div class="sphinxsidebar"', re.S)
@@ -120,6 +124,10 @@ def test_a_term_is_linked_where_it_is_stressed_and_later_only_if_it_is_unmistaka
         ("Day 3's rule, on day 1, 20 times", {"Day 3": 3, "day 1": 1}),
         ("on days 2 and 3, 16 tokens", {"2": 2, "3": 3}),
         ("in 30 days, today 3, day 99, a day 1,000 times", {}),
+        ("见第 8 天和附录 33。", {"第 8 天": 8, "附录 33": 33}),
+        ("第 7、8 和 9 天，第 17 至 20 天", {"7": 7, "8": 8, "9": 9, "17": 17, "20": 20}),
+        ("附录 31 和 32", {"31": 31, "32": 32}),
+        ("30 天里的第 3 步，第 99 天", {}),
     ],
 )
 def test_only_numbers_that_are_days_are_taken_for_days(text, named):
@@ -138,3 +146,19 @@ def test_only_numbers_that_are_days_are_taken_for_days(text, named):
 def test_a_faulty_entry_is_named(glossary, said):
     with pytest.raises(ValueError, match=f"'way'.*{said}"):
         read_terms(glossary)
+
+
+def test_in_chinese_a_term_is_linked_where_its_english_name_follows(tmp_path):
+    chapters = {
+        "notebooks/day03_cache_in_software.ipynb": "# 三\n先组织一下：这叫*换出*（evicted）。",
+        "notebooks/day24_prefix_fingerprints.ipynb": "# 前缀\n第3天的缺失率，KV前缀，一组。",
+        "conf.py": BOOK["conf.py"] + "from kestrel.course import speak\nspeak('zh')",
+    }
+    pages = built(BOOK | chapters, tmp_path)
+    assert links(pages["day03"]) == [("换出", "gloss", "term-eviction")]
+    assert links(pages["day24"]) == [
+        ("第3天", "day03", ""),
+        ("缺失率", "gloss", "term-miss-rate"),
+        ("前缀", "gloss", "term-prefix"),
+    ]
+    assert 'title="prefix · 前缀：A start."' in pages["day24"]

@@ -1,11 +1,14 @@
 """Every page, as a reader's browser sees it."""
 
+import re
+
 import pytest
 from site_axe import violations
-from site_checks import PAGES, ROOT, SUB_PATH, faults
+from site_checks import PAGES, ROOT, SITE, SUB_PATH, faults
 from site_visit import go, visit
 
 MOST_BYTES = 1_500_000  # with nothing compressed, and nothing in the browser's cache
+PLACES = re.compile(r'<section [^>]*?id="([^"]+)"|id="((?:term|exercise)-[^"]+)"')
 CROWDED = (
     '<svg role="img" aria-label="a"><text y="20">0.08</text><text x="9" y="22">0.41</text></svg>'
 )
@@ -39,6 +42,19 @@ def test_a_page_is_light_sound_and_accessible_and_its_steppers_move(page, name):
         assert page.locator(".kestrel svg").count() >= 3
         assert page.locator(".exercise .cm-editor").count() == page.locator(".exercise").count() > 1
     assert not page.workers
+
+
+@pytest.mark.parametrize("name", [name for name in PAGES if not name.startswith("docs/")])
+def test_a_chinese_page_is_light_and_sound_and_has_the_english_pages_places(page, name):
+    sizes = []
+    page.on("response", lambda response: sizes.append(int(response.headers["content-length"])))
+    go(page, f"zh/{name}")
+    assert list(faults(page)) == []
+    assert sum(sizes) < MOST_BYTES
+    english, chinese = (
+        PLACES.findall((SITE / each / f"{name}.html").read_text("utf-8")) for each in ("", "zh")
+    )
+    assert sorted(chinese) == sorted(english)
 
 
 @pytest.mark.parametrize(

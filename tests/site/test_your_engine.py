@@ -52,7 +52,8 @@ def test_a_host_can_name_another_address_for_the_model(tmp_path, monkeypatch):
     monkeypatch.setattr(model, "BUILD", tmp_path)
     (tmp_path / "revision").mkdir()
     (tmp_path / "revision/config.json").write_text("{}")
-    listed = model.publish_model(tmp_path / "site", "https://models.example/kestrel")
+    model.publish_model(tmp_path / "site", "https://models.example/kestrel")
+    listed = model.model_listing("https://models.example/kestrel")
     [piece] = listed["files"]["config.json"]
     assert listed["address"] == "https://models.example/kestrel/"
     assert (tmp_path / f"model/{piece['sha256']}.bin").read_text() == "{}"

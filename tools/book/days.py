@@ -8,9 +8,8 @@ from typing import Any
 from docutils import nodes
 from sphinx import addnodes
 
-from kestrel.course.language.speaking import translate
 from kestrel.course.manifest import DAYS, Day
-from tools.book.places import page_of
+from tools.book.places import heading_of, page_of
 from tools.book.prose import link, splice, texts
 
 NUMBER = r"\d+(?![A-Za-z\d_]|[.,]\d)"
@@ -46,20 +45,18 @@ def link_days(app: Any, page: nodes.document) -> None:
         name = PurePosixPath(written["reftarget"].partition("#")[0]).stem
         day = next((day for day in DAYS.values() if day.notebook == f"{name}.ipynb"), None)
         if day and page_of(day) not in app.env.found_docs:
-            written.replace_self(written.children if written.astext() else nodes.Text(_title(day)))
+            written.replace_self(
+                written.children if written.astext() else nodes.Text(heading_of(day))
+            )
     others = app.env.found_docs - {app.env.docname}
     for text in texts(page):
         pattern = IN_A_COLUMN if _column_of(text) in HEADINGS else MENTION
         links = [
-            (start, end, link(app, text[start:end], page_of(day), title=_title(day)))
+            (start, end, link(app, text[start:end], page_of(day), title=heading_of(day)))
             for start, end, day in mentions(text, pattern)
             if page_of(day) in others
         ]
         splice(text, links)
-
-
-def _title(day: Day) -> str:
-    return translate(day.heading)
 
 
 def _column_of(node: nodes.Node) -> str:

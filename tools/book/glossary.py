@@ -11,9 +11,9 @@ from sphinx.search.en import SearchEnglish
 
 from kestrel.course.manifest import Day
 from tools.book.definitions import definition
-from tools.book.places import day_of
+from tools.book.places import colon, day_of
 from tools.book.prose import link, splice, texts
-from tools.book.terms import BETWEEN, Term, anchor_of, colon, read_terms
+from tools.book.terms import BETWEEN, Term, anchor_of, read_terms
 
 GLOSSARY = "book/glossary"
 # A phrase, or a name such as TLB or bf16. A lone word such as "set" often has its everyday sense.

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kestrel.course.language.speaking import is_english
+from kestrel.course.language.speaking import is_english, translate
 from kestrel.course.manifest import DAYS, Day
 
 ROOT = Path(__file__).parents[2]
@@ -14,6 +14,14 @@ RUNS = BUILD / "runs"
 def home() -> str:
     """From this edition's root to the English one's, which holds the large files of both."""
     return "" if is_english() else "../"
+
+
+def colon() -> str:
+    return ": " if is_english() else "："
+
+
+def heading_of(day: Day) -> str:
+    return translate(day.name) + colon() + translate(day.title)
 
 
 def page_of(day: Day) -> str:

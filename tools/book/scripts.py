@@ -16,7 +16,7 @@ from kestrel.course.reader import saved
 from tools.book.catalogues import publish_catalogues
 from tools.book.model import model_listing, publish_model
 from tools.book.node import ESBUILD
-from tools.book.places import WEB, home, page_of
+from tools.book.places import WEB, heading_of, home, page_of
 from tools.book.python import publish_python
 
 FOLDER = "kestrel"  # in _static/
@@ -58,7 +58,7 @@ def _day(day: Day) -> dict[str, Any]:
     main_path = on_the_main_path(chapter_of(CHAPTERS, day.number))
     return {
         "number": day.number,
-        "heading": translate(day.heading),
+        "heading": heading_of(day),
         "page": f"{page_of(day)}.html",
         "exercises": [
             {

@@ -7,6 +7,7 @@ from kestrel.course.language.catalogues import messages_in
 from kestrel.course.language.speaking import VOICE, is_english
 from kestrel.course.manifest import Day
 from tools.book.days import mentions
+from tools.book.places import colon
 
 BETWEEN = " · "
 MEANING = re.compile(r"(.+) See ((?:day|appendix) \d+)\.")
@@ -40,10 +41,6 @@ class Term:
     def explained(self, meaning: str) -> str:
         """Both names, and then one of its meanings."""
         return f"{self.english}{BETWEEN}{self.chinese}{colon()}{meaning}"
-
-
-def colon() -> str:
-    return ": " if is_english() else "："
 
 
 def anchor_of(english: str) -> str:

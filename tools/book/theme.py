@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from sphinx.locale import get_translation
+
 from kestrel.course.language.speaking import LANGUAGES, VOICE, is_english, speaking, translate
 from tools.book.places import home
 
@@ -36,16 +38,12 @@ def add_to_context(app: Any, page: str, template: str, context: Any, tree: Any) 
         with speaking(catalogue="page"):
             ours = {words: translate(words) for words in WORDS}
         ours |= {way: gettext(f"{way} page") for way in ("previous", "next")}
-
-    def before(theirs: Any) -> Any:
-        return lambda words, **values: ours.get(words) or theirs(words, **values)
-
+        ours |= {str(get_translation("booktheme")(words)): ours[words] for words in WORDS}
     context["editions"] = editions(page)
-    context["_"] = before(gettext)
-    context["translate"] = before(context["translate"])
+    context["_"] = lambda words, **values: ours.get(words) or gettext(words, **values)
     context["reworded"] = lambda html: SPOKEN.sub(lambda x: x[1] + ours.get(x[2], x[2]), html)
 
 
 def setup(app: Any) -> None:
     app.add_css_file("chinese.css", priority=900)
-    app.connect("html-page-context", add_to_context, priority=900)  # after the theme's own
+    app.connect("html-page-context", add_to_context, priority=100)  # the theme drops what is empty

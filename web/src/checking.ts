@@ -5,6 +5,7 @@ import type { Exercise } from "./course";
 import { button, make, messageOf, withCode } from "./dom";
 import { enlargeButton } from "./enlarge";
 import * as folder from "./folder";
+import { sentences } from "./joining";
 import { t } from "./language";
 import type { AboutCode } from "./protocol";
 import * as python from "./python";
@@ -96,11 +97,12 @@ export class Checking {
     const { state, message, counts } = verdict;
     const isOld = verdict.draft !== draft;
     const note = counts && !folder.isStored() ? UNSTORED : translated(verdict.note);
+    const words = [translated(message), note].filter(Boolean).join("\n");
     this.say(
       isOld ? "old" : state,
       isOld ? `${OLD}\n` : "",
       make("b", {}, STATES[state]),
-      ...withCode(` ${[translated(message), note].filter(Boolean).join("\n")}`),
+      ...withCode(sentences(STATES[state], words).slice(STATES[state].length)),
     );
     if (this.picture.message === message && this.picture.html) {
       this.verdict.insertAdjacentHTML("beforeend", this.picture.html);
