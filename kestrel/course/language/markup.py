@@ -11,7 +11,7 @@ Say = Callable[[str], str]
 
 # A link or code span is part of its sentence. Any other tag ends one.
 WHOLE = r'<(style|script|pre|svg|\w+(?= translate="no"))\b.*?</\2>'
-TAG = re.compile(rf"({WHOLE}|<(?!/?(?:a|code)\b)[/!a-z][^>]*>)", re.S)
+TAG = re.compile(rf'({WHOLE}|<(?!/?(?:a|code)\b)[/!a-z](?:"[^"]*"|[^">])*+>)', re.S)
 SPOKEN = re.compile(r'( (?:aria-label|aria-valuetext|alt|title)=")([^"]*)')
 CODE = re.compile(r"(<code[^>]*>)(.*?)</code>", re.S)
 LINK_ALONE = re.compile(r"(\s*<a [^>]*>)((?:(?!<a ).)*?)((?:</a>\s*)?)", re.S)
