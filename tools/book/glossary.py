@@ -53,7 +53,7 @@ def anchor_entries(page: nodes.document, terms: dict[str, Term]) -> None:
 def link_new_terms(app: Any, page: nodes.document, day: Day, terms: list[Term]) -> None:
     """Link each where the chapter defines it, and mark that place for search and the glossary."""
     left = sorted(terms, key=lambda term: -len(term.names[0]))  # "cache line" before "cache"
-    for find in (_bracketed, _stressed, _stressed_loosely, _mentioned):
+    for find in (_stressed, _bracketed, _stressed_loosely, _mentioned):
         for term in list(left):
             if found := next(((t, x) for t in texts(page) if (x := find(term, t))), None):
                 text, (start, end) = found
@@ -100,7 +100,7 @@ def _link_to_day(meaning: nodes.definition) -> list[nodes.reference]:
 
 def _bracketed(term: Term, text: nodes.Text) -> Span | None:
     """A Chinese chapter gives the English name in brackets, after a term that it defines."""
-    after = _is_stressed(text) and text.parent.next_node(descend=False, siblings=True)
+    after = text and _is_stressed(text) and text.parent.next_node(descend=False, siblings=True)
     given = re.match(r"\s*（([^）]*)）", after.astext()) if after else None
     names = set(map(_stems, re.split("[，、,]", given[1].lower()))) if given else set()
     return (0, len(text)) if names and names & {_stems(x.lower()) for x in term.names} else None

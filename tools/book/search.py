@@ -17,7 +17,10 @@ from tools.book.terms import BETWEEN, read_terms
 
 FOLDER = "_static/pagefind"
 # doctools.js takes the key "/" even from an editor, and sphinx_highlight.js writes into figures.
-SPHINX_SCRIPTS = "doctools.js", "sphinx_highlight.js", "searchtools.js", "language_data.js"
+SPHINX_SCRIPTS = (
+    *("doctools.js", "sphinx_highlight.js", "searchtools.js", "language_data.js"),
+    "translations.js",
+)
 ARTICLE = re.compile(r'<article class="bd-article">.*</article>', re.S)
 # Sphinx gives the anchor to a section, and Pagefind looks for it on the heading.
 HEADING = re.compile(r'<section [^>]*?(id="[^"]*")[^>]*>\s*(?:<span [^>]*></span>)*<(h[2-6])>')

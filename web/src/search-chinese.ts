@@ -35,14 +35,22 @@ export function fromPairs(text: string): string {
   return text
     .replace(/(\p{sc=Han})(\p{sc=Han})<\/mark> (\2\p{sc=Han}?)/gu, "$1$2 $3</mark>")
     .replace(/(\p{sc=Han})\p{sc=Han}/gu, "$1")
-    .replace(new RegExp(`(?<=[${WIDE}]${MARKS}) ?\\.(?= |$|<)`, "gu"), "。") // Pagefind ends a block so
     .replace(GAP, "")
-    .replace(/(?<=[。：？！])。|<\/mark><mark>/g, "");
+    .replace(/<\/mark><mark>/g, "");
 }
 
-/** The words of a query, where the browser can tell them. Lone characters are mostly grammar. */
+/** Pagefind ends an English heading or cell with a full stop, and would run a Chinese one on. */
+export function withStops(html: string): string {
+  return html.replace(/(?<=[\p{sc=Han}）”])(?=<a class="headerlink"|(?:<\/p>)?<\/t[dh]>)/gu, "。");
+}
+
+/** Each stretch of two characters or more. */
+export function stretchesOf(query: string): string[] {
+  return query.match(/\p{sc=Han}{2,}/gu) ?? [];
+}
+
+/** With a space between its words, as well as the browser can tell them. */
 export function cutIntoWords(query: string): string {
-  const cut = [...new Intl.Segmenter("zh", { granularity: "word" }).segment(query)];
-  const words = cut.filter(({ isWordLike, segment }) => isWordLike && segment.length > 1);
-  return words.map(({ segment }) => segment).join(" ");
+  const cut = new Intl.Segmenter("zh", { granularity: "word" }).segment(query);
+  return Array.from(cut, ({ segment }) => segment).join(" ");
 }

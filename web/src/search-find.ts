@@ -1,7 +1,7 @@
 /** Ask Pagefind, and put what it finds in order. */
 
 import { language, root } from "./course";
-import { cutIntoWords, fromPairs, hasChinese, queryInPairs } from "./search-chinese";
+import { cutIntoWords, fromPairs, hasChinese, queryInPairs, stretchesOf } from "./search-chinese";
 import { keyOf, wordsOf, type Kind } from "./search-names";
 
 /** Its excerpt is HTML: escaped text, and a `mark` round each match. */
@@ -43,12 +43,12 @@ async function load(): Promise<Pagefind> {
   const script = new URL("_static/pagefind/pagefind.js", root);
   const pagefind = (await import(script.href)) as { createInstance(options: object): Pagefind };
   const excerptLength = language === "en" ? 30 : 70; // in words, which in Chinese are characters
-  return pagefind.createInstance({
-    baseUrl: "/",
-    excerptEllipsis: "…",
-    excerptLength,
-    language: "en",
-  });
+  // Pagefind goes by the page's language, whatever it is told, and would cut the pairs into words.
+  const { lang } = document.documentElement;
+  document.documentElement.lang = "en";
+  const instance = pagefind.createInstance({ baseUrl: "/", excerptEllipsis: "…", excerptLength });
+  document.documentElement.lang = lang;
+  return instance;
 }
 
 async function search(query: string | null, options: object): Promise<Result[]> {
@@ -60,18 +60,30 @@ export function findNamed(query: string): Promise<Result[]> {
   return search(null, { filters: { name: keyOf(query) }, sort: { order: "asc" } });
 }
 
-export async function find(query: string): Promise<Result[]> {
-  const matching = (kind: Kind, text = query): Promise<Result[]> =>
-    search(queryInPairs(text), { filters: { kind } });
-  const words = queryInPairs(query).replaceAll('"', " ").trim().split(/\s+/);
-  const [named, terms, withPhrase, pages, withWords, entries] = await Promise.all([
-    findNamed(query),
-    matching("term"),
-    words.length > 1 ? search(`"${words.join(" ")}"`, { filters: { kind: "page" } }) : [],
-    matching("page"),
-    hasChinese(query) ? matching("page", cutIntoWords(query)) : [],
-    matching("api"),
+function withPhrase(kind: Kind, text: string): Promise<Result[]> {
+  return search(`"${queryInPairs(text).replaceAll('"', " ").trim()}"`, { filters: { kind } });
+}
+
+/** A record must have each stretch of Chinese whole. */
+async function matching(kind: Kind, text: string): Promise<Result[]> {
+  const [found, ...whole] = await Promise.all([
+    search(queryInPairs(text), { filters: { kind } }),
+    ...stretchesOf(text).map((stretch) => withPhrase(kind, stretch)),
   ]);
+  return found.filter(({ id }) => whole.every((some) => some.some((each) => each.id === id)));
+}
+
+export async function find(query: string): Promise<Result[]> {
+  const words = queryInPairs(query).replaceAll('"', " ").trim().split(/\s+/);
+  const [named, terms, phrased, worded, entries] = await Promise.all([
+    findNamed(query),
+    matching("term", query),
+    words.length > 1 ? withPhrase("page", query) : [],
+    matching("page", query),
+    matching("api", query),
+  ]);
+  const tryApart = hasChinese(query) && !worded.length;
+  const pages = tryApart ? await matching("page", cutIntoWords(query)) : worded;
   const like = named.length ? [] : terms.filter((term) => term.words.length >= words.length);
   const ranked = [
     named,

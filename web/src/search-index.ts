@@ -4,7 +4,7 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { json } from "node:stream/consumers";
 import { close, createIndex } from "pagefind";
-import { inPairs } from "./search-chinese";
+import { inPairs, withStops } from "./search-chinese";
 import { keyOf, type Kind } from "./search-names";
 
 interface Job {
@@ -54,7 +54,7 @@ for (const [order, { kind, url, title, names, html, summary }] of records.entrie
     ...[...new Set(names.map(keyOf))].map((key) => tag("filter", "name", key)),
   ];
   // In every edition, so that English words are stemmed, and Chinese is not cut a second time.
-  const content = `<html lang="en"><head>${head.join("")}</head><body>${inPairs(html)}</body></html>`;
+  const content = `<html lang="en"><head>${head.join("")}</head><body>${inPairs(withStops(html))}</body></html>`;
   checked(await index.addHTMLFile({ url, content }));
 }
 for (const { path, content } of checked(await index.getFiles()).files) {

@@ -3,7 +3,7 @@
 import { days, root } from "./course";
 import { all, button, make, messageOf, one } from "./dom";
 import { t } from "./language";
-import { fromPairs } from "./search-chinese";
+import { fromPairs, hasChinese } from "./search-chinese";
 import { find, type Found, type Passage } from "./search-find";
 import { highlighting } from "./search-highlight";
 import { wordsOf } from "./search-names";
@@ -109,10 +109,13 @@ function score({ weighted_locations }: Passage): number {
 function afterHeading({ title, excerpt }: Passage): string {
   const words = excerpt.replace(/^… /, "").split(" ");
   const heading = ` ${wordsOf(fromPairs(title)).join(" ")}`;
+  const start = hasChinese(title) ? "" : " ";
   const ends = (count: number): boolean =>
-    heading.endsWith(` ${wordsOf(marked(words.slice(0, count).join(" ")).textContent).join(" ")}`);
+    heading.endsWith(
+      `${start}${wordsOf(marked(words.slice(0, count).join(" ")).textContent).join(" ")}`,
+    );
   const count =
-    words.findLastIndex((word, i) => /[.?!？！](<\/mark>)?$/.test(word) && ends(i + 1)) + 1;
+    words.findLastIndex((word, i) => /[.?!。？！](<\/mark>)?$/.test(word) && ends(i + 1)) + 1;
   return count ? words.slice(count).join(" ") : excerpt;
 }
 
