@@ -8,7 +8,7 @@ from site_axe import violations
 from site_checks import SITE
 from site_visit import PHONE, OnPage, go, visit
 
-TILING, PREFIXES = "notebooks/day08_tiling", "notebooks/day24_prefix_fingerprints"
+TILING, PRODUCT = "notebooks/day08_tiling", "tiled_matrix_product"
 CHINESE = re.compile(r"[\u4e00-\u9fff]{2}")
 TINTED = "() => [...CSS.highlights.get('search-match') ?? []].map(String)"
 
@@ -63,14 +63,14 @@ def test_the_switch_needs_no_script_and_fits_a_phone(browser, address, name):
 def test_the_editions_share_an_answer_and_each_gives_its_verdict_in_its_own_words(page):
     fetched = []
     page.context.on("request", lambda sent: fetched.append(sent.url))
-    go(page, PREFIXES)
-    exercise = OnPage(page, "collide")
+    go(page, TILING)
+    exercise = OnPage(page, PRODUCT)
     english = exercise.check(exercise.our_answer())
     assert english.startswith("Passed.")
     assert not [url for url in fetched if "/zh/" in url]
 
     switch(page, "中文")
-    exercise = InChinese(page, "collide")
+    exercise = InChinese(page, PRODUCT)
     expect(exercise.state()).to_have_text("✓ 已通过")
     exercise.editor.focus()
     expect(exercise.result).not_to_contain_text(english[-20:], timeout=60_000)
@@ -82,7 +82,7 @@ def test_the_editions_share_an_answer_and_each_gives_its_verdict_in_its_own_word
         "不正确。第 2 行抛出了 ValueError: you switched it off",
         line,
     ]
-    wrong = exercise.submit("def collide(*arguments):\n    return [1], [1]")
+    wrong = exercise.submit(f"def {PRODUCT}(a, b, c, tile):\n    c[0, 0] = 1")
     assert wrong.startswith("不正确。") and not re.search(r"[a-z]+ [a-z]+ [a-z]+", wrong)
     exercise.button("提示").press("Enter")
     expect(exercise.box.locator("details.hint[open] p").first).to_have_text(CHINESE)
@@ -91,7 +91,7 @@ def test_the_editions_share_an_answer_and_each_gives_its_verdict_in_its_own_word
     assert exercise.verdict() == wrong and not page.workers
 
     switch(page, "English")
-    verdict = OnPage(page, "collide").verdict()
+    verdict = OnPage(page, PRODUCT).verdict()
     assert verdict.startswith("Not right.") and not CHINESE.search(verdict)
     assert not [key for key in page.evaluate("Object.keys(localStorage)") if "%2Fzh" in key]
 

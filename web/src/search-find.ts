@@ -85,15 +85,7 @@ export async function find(query: string): Promise<Result[]> {
   const tryApart = hasChinese(query) && !worded.length;
   const pages = tryApart ? await matching("page", cutIntoWords(query)) : worded;
   const like = named.length ? [] : terms.filter((term) => term.words.length >= words.length);
-  const ranked = [
-    named,
-    like.slice(0, LIKE_TERMS),
-    withPhrase,
-    pages,
-    withWords,
-    terms,
-    entries,
-  ].flat();
+  const ranked = [named, like.slice(0, LIKE_TERMS), phrased, pages, terms, entries].flat();
   if (!named.length && ranked[0] && !resembles(await ranked[0].data(), query)) return [];
   const seen = new Set<string>();
   return ranked.filter(({ id }) => !seen.has(id) && seen.add(id));
