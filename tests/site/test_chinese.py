@@ -40,12 +40,12 @@ def search(page, query):
 def test_the_switch_keeps_the_query_and_the_section_that_is_being_read(page, address):
     page.goto(f"{address}/{TILING}.html?from=here")
     page.wait_for_selector("html.alive", state="attached")
-    page.locator("#what-to-remember").evaluate("x => x.scrollIntoView({behavior: 'instant'})")
+    page.locator("#on-the-clock").evaluate("x => x.scrollIntoView({behavior: 'instant'})")
     switch(page, "中文")
-    assert page.url == f"{address}/zh/{TILING}.html?from=here#what-to-remember"
-    expect(page.get_by_role("heading", name="本章要点")).to_be_in_viewport()
+    assert page.url == f"{address}/zh/{TILING}.html?from=here#on-the-clock"
+    expect(page.get_by_role("heading", name="实际计时")).to_be_in_viewport()
     switch(page, "English")
-    assert page.url == f"{address}/{TILING}.html?from=here#what-to-remember"
+    assert page.url == f"{address}/{TILING}.html?from=here#on-the-clock"
 
 
 @pytest.mark.parametrize("name", ["book/part6", "search", "docs/site"])
@@ -99,8 +99,8 @@ def test_the_editions_share_an_answer_and_each_gives_its_verdict_in_its_own_word
 def test_search_finds_terms_days_names_and_english(page):
     go(page, "zh/book/part6")
     for query, where in [
-        ("工作集", "#term-working-set"),
-        ("working sets", "#term-working-set"),
+        ("循环分段", "#term-strip-mining"),
+        ("partial tiles", "#term-partial-tile"),
         ("第 22 天", "day22"),
         ("第22天", "day22"),
         ("day 22", "day22"),
@@ -108,7 +108,7 @@ def test_search_finds_terms_days_names_and_english(page):
     ]:
         link = search(page, query).first.get_by_role("link").first
         assert "/zh/" in link.get_attribute("href") and where in link.get_attribute("href"), query
-    expect(search(page, "工作集").first.locator(".where")).to_have_text(
+    expect(search(page, "循环分段").first.locator(".where")).to_have_text(
         re.compile(r"第 \d+ 天：\S")
     )
     assert violations(page) == []
