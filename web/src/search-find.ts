@@ -82,6 +82,9 @@ export async function find(query: string): Promise<Result[]> {
     matching("page", query),
     matching("api", query),
   ]);
+  // A Chinese word is a phrase to Pagefind, which ranks phrases without counting them.
+  const rank = ({ id }: Result): number => worded.findIndex((each) => each.id === id);
+  if (hasChinese(query)) phrased.sort((a, b) => rank(a) - rank(b));
   const tryApart = hasChinese(query) && !worded.length;
   const pages = tryApart ? await matching("page", cutIntoWords(query)) : worded;
   const like = named.length ? [] : terms.filter((term) => term.words.length >= words.length);

@@ -120,7 +120,11 @@ function afterHeading({ title, excerpt }: Passage): string {
 }
 
 function link(words: string, url: string, matches: string[]): HTMLElement {
-  return make("a", { href: highlighting(new URL(`.${url}`, root), matches) }, fromPairs(words));
+  return make(
+    "a",
+    { href: highlighting(new URL(`.${url}`, root), matches) },
+    fromPairs(words).replace(/。$/, ""),
+  );
 }
 
 function marked(excerpt: string): HTMLElement {
