@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from kestrel.course.display.knobs import Knobs
     from kestrel.course.display.picture import table
     from kestrel.course.display.source import show
-    from kestrel.course.grading.exam import Question
     from kestrel.course.language.speaking import speak
+    from kestrel.course.quiz.question import Question
     from kestrel.course.reader.my_kestrel import my_engine, my_server
     from kestrel.course.reader.today import begin
 
@@ -19,7 +19,7 @@ __all__ = ["Knobs", "Question", "begin", "my_engine", "my_server", "show", "spea
 
 _HOMES = {
     "Knobs": "display.knobs",
-    "Question": "grading.exam",
+    "Question": "quiz.question",
     "begin": "reader.today",
     "my_engine": "reader.my_kestrel",
     "my_server": "reader.my_kestrel",

@@ -8,6 +8,7 @@ from kestrel.course.checking.exercise import Exercise
 from kestrel.course.grading.archive import Unpacker
 from kestrel.course.grading.assignment import days_handed_in, going_further, lacking, never_given
 from kestrel.course.grading.chapters import texts_in
+from kestrel.course.grading.essays import BY_HAND, essays_in
 from kestrel.course.grading.examiner import Asked, Examiner
 from kestrel.course.grading.home import Home
 from kestrel.course.grading.judge import NOT_GRADED
@@ -47,7 +48,7 @@ class Classwork:
             student.notices += hand_in.notices
         pairs = [(student, each) for student in self.students for each in student.work]
         if not pairs:
-            said = [x.notices[-1].text for x in self.students if x.has_other_days][:1]
+            said = [x.text for each in self.students for x in _not_asked_for(each)][:1]
             raise ValueError(
                 f"There are no .ipynb files or answers to mark in {path}. {''.join(said)}".strip()
             )
@@ -92,6 +93,8 @@ class Classwork:
                 if run:
                     run.result()
                 marks = self._fair(work, plan.marks()) if isinstance(plan, Marking) else plan
+                if run:
+                    marks |= self._essays(student, work)
                 student.marks.append((work, marks))
                 yield work, marks
         except BaseException:  # Ctrl-C reaches only this thread
@@ -106,7 +109,14 @@ class Classwork:
     def _questions(self, student: Student) -> list[str]:
         """Those of the student's own paper, for an exam may draw from a pool."""
         papers = [x.paper.whose for x in student.work if x.paper and _is_theirs(student, x)]
-        return [*self.exam.exercises([*papers, whose(student.person)][0])] if self.exam else []
+        drawn = self.exam.draw([*papers, whose(student.person)][0]) if self.exam else []
+        return [each.name for each in drawn]
+
+    def _essays(self, student: Student, work: Submission) -> dict[str, Mark]:
+        """Keep the paper's essays for the marker. Even an empty one waits for a person."""
+        drawn = self.exam.draw(work.paper.whose) if self.exam and work.paper else []
+        student.essays += (found := essays_in(work.cells, drawn))
+        return {each.name: (NOT_GRADED, BY_HAND) for each in found}
 
     def _planned(self, student: Student, work: Submission) -> Marking | dict[str, Mark]:
         """What to run, or else the marks."""
@@ -145,10 +155,14 @@ def _is_theirs(student: Student, work: Submission) -> bool:
     return len(papers) == 1
 
 
+def _not_asked_for(student: Student) -> list[Notice]:
+    return [each for each in student.notices if "not asked for" in each.text]
+
+
 def _nothing_to_mark(student: Student) -> list[Submission]:
     if not student.is_someone:
         return []
     notices = student.notices[-1:]
     if student.has_other_days:
-        notices = [each for each in student.notices if "not asked for" in each.text][:1]
+        notices = _not_asked_for(student)[:1]
     return [Submission(x.student, x.file, None, [], x.text) for x in notices]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, select_autoescape
 
+from kestrel.course.grading.essay_sheet import write_essays
 from kestrel.course.grading.gradebook import WHY_NO_TOTAL, Entry, gradebook_rows, plain
 from kestrel.course.grading.imports import Column, import_table
 from kestrel.course.grading.notebook import Cell, day_of_exercise, notebook_of
@@ -55,9 +56,11 @@ def write_report(
     roster: Roster,
     column: Column | None,
     title: str,
+    summary_page: str = "summary.html",
 ) -> None:
     make_folder(out)
     write_table(out / "gradebook.csv", gradebook_rows(entries))
+    write_essays(out / "essays.csv", entries)
     if column:
         rows = import_table(roster, column, entries)
         write_table(out / f"{roster.system.lower()}.csv", rows, "utf-8")
@@ -76,7 +79,7 @@ def write_report(
     write_uploads(out, "feedback", returned, roster)
     names = dict.fromkeys(name for each in entries for name in each.weights)
     summary = _rendered(
-        "summary.html",
+        summary_page,
         title=title,
         entries=list(zip(entries, pages, strict=True)),
         outcomes=sorted((outcome_of(name, entries) for name in names), key=lambda x: x.share),
