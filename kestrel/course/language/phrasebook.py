@@ -3,23 +3,26 @@
 A message is a string literal. An f-string's fields are `{v1}`, `{v2}` and so on, and what stands in
 a field is translated in its turn. Of all the ways to read a text, the one that leaves the least
 English wins. A short message, such as "{v1} bytes", could match by chance, so it counts only where
-it leaves none.
+it leaves none in its sentence.
 """
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 FIELD = re.compile(r"\{v\d+\}")
 HAN = re.compile(r"[\u4e00-\u9fff]")
 QUOTED = re.compile(r"""`[^`]*`|\$[^$]*\$|<[^<>]*>|"[^"\n]*"|(?<!\w)'[^'\n]*'(?!\w)""")
-WORD = re.compile(r"(?<![\w./\\])[A-Za-z][a-z]+(?![\w(\[=/]|\.\w)", re.ASCII)
-PAUSE = re.compile(r"(?<=[.?!:;,]) +|(?<=[.?!:]\*\*) +| *\n\s*")
+WORD = re.compile(r"(?<![\w./\\])(?!True|False)[A-Za-z][a-z]+(?![\w(\[=/]|\.\w| = )", re.ASCII)
+# Where one message may end and the next begin. A comma in a list of numbers is no such place.
+PAUSE = re.compile(
+    r"(?:(?<=[.?!:;])|(?<=[.?!:]\*\*)|(?<=[a-z],)|(?<=, but)) +|(?<=,) +(?=[A-Za-z])| *\n\s*"
+)
 COUNTED = re.compile(r"((?:\d[\d,.%]* )?)(.*?[^\s,])((?: \(?\d[\d,.%]*\)?)?)")
 FULL_WIDTH = dict(zip(".?!:;,", "。？！：；，", strict=True))
 LONG = 3  # words, from which a message does not match by chance
-MOST_PAUSES, MOST_SPLITS = 16, 24  # inside one message, and tried for its fields
+MOST_PAUSES, MOST_SPLITS = 40, 24  # inside one message, and tried for its fields
 # What a reading costs. A word of English that is left costs 1.
 NAME, JOIN, BROKEN = 0.1, 0.001, 3
 
@@ -59,7 +62,8 @@ class Phrasebook:
         if not self.messages or not re.search("[A-Za-z]{2}", text):
             return Reading(0, text)
         if text not in self._readings:
-            fitting = [each for each in self.templates if all(x in text for x in each.pieces)]
+            padded = f"{text} "
+            fitting = [each for each in self.templates if all(x in padded for x in each.pieces)]
             self._readings[text] = _Search(self.messages, fitting).best(text)
         return self._readings[text]
 
@@ -102,6 +106,9 @@ class _Search:
                 for cost, said in self._as_one_message(text[:-1], short_too):
                     stop = FULL_WIDTH[text[-1]] if HAN.search(said) else text[-1]
                     readings.append(Reading(cost + JOIN, said + stop))
+            is_sentence = text[:1].isupper() and text.endswith(".")
+            if is_sentence and not short_too and (short := self._whole(text, True)).cost < 1:
+                readings.append(short)
             as_it_is = sum(1 if len(word) > 2 else NAME for word in english_in(text)) + NAME / 2
             self.known[text, short_too] = min([*readings, Reading(as_it_is, text)])
         return self.known[text, short_too]
@@ -118,7 +125,10 @@ class _Search:
             for template in self.templates:
                 first, *others = template.pieces
                 if (short_too or template.is_long) and form.startswith(first):
-                    for values in islice(_splits(form[len(first) :], others), MOST_SPLITS):
+                    rest = form[len(first) :]
+                    # A last field may be empty, and the space before it gone.
+                    bare = (x for x in _splits(f"{rest} ", others) if not x[-1] and not others[-1])
+                    for values in islice(chain(bare, _splits(rest, others)), MOST_SPLITS):
                         yield self._filled(template, values)
 
     def _filled(self, template: Template, values: Sequence[str]) -> Reading:
@@ -133,7 +143,8 @@ class _Search:
             is_broken = any(value.count(a) != value.count(b) for a, b in ("()", "[]", "{}"))
             cost += reading.cost + JOIN * (1 + len(value) / 1000) + BROKEN * is_broken
             said[field] = reading.text
-        return Reading(cost, FIELD.sub(lambda field: said[field[0]], template.translation))
+        filled = FIELD.sub(lambda field: said[field[0]], template.translation)
+        return Reading(cost, re.sub("(?<=[。？！]) +", "", filled))
 
 
 def _splits(text: str, pieces: Sequence[str]) -> Iterator[list[str]]:
