@@ -18,6 +18,7 @@ MODULES = (
     "search",
     "slides",
     "styles",
+    "theme",
 )
 
 

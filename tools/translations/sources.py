@@ -52,11 +52,14 @@ PATTERNS = {
         *(f"tools/book/{x}.py" for x in ("measuring", "quiz", "sliders", "source")),
         *("_toc.yml", "_config.yml"),
     ],
+    "page": [
+        *(f"{COURSE}/page/{x}*.py" for x in ("", "engine/", "measuring/")),
+        "tools/book/theme.py",
+    ],
     "feedback": [
         *(f"{COURSE}/grading/{x}.py" for x in TO_STUDENTS.split()),
         *(f"{COURSE}/labs/{x}.py" for x in BENCHES.split()),
     ],
-    "page": [f"{COURSE}/page/{x}*.py" for x in ("", "engine/", "measuring/")],
     "scripts": ["web/src/**/*.ts"],
 }
 

@@ -5,15 +5,20 @@ import type { Exercise } from "./course";
 import { button, make, messageOf, withCode } from "./dom";
 import { enlargeButton } from "./enlarge";
 import * as folder from "./folder";
+import { sentences } from "./joining";
+import { t } from "./language";
 import type { AboutCode } from "./protocol";
 import * as python from "./python";
+import { translated, watchTranslations } from "./verdict-words";
 
-const UNSTORED =
-  "But this browser could not store it. Download your work before you leave this page.";
-const OLD = "You have changed the code since this verdict:\n";
+const UNSTORED = t(
+  "But this browser could not store it. Download your work before you leave this page.",
+);
+const OLD = t("You have changed the code since this verdict:");
+const STATES = { passed: t("Passed."), "not right": t("Not right."), "not yet": t("Not yet.") };
 
 export class Checking {
-  readonly button = button("Check", () => (this.running ? this.running.abort() : this.start()));
+  readonly button = button(t("Check"), () => (this.running ? this.running.abort() : this.start()));
   readonly printed = make("pre", { className: "printed", hidden: true, tabIndex: 0 });
   readonly verdict = make("div", { className: "result", role: "status" });
   private running: AbortController | null = null;
@@ -27,14 +32,15 @@ export class Checking {
     private readonly question: () => AboutCode,
   ) {
     this.button.classList.add("primary");
-    Object.assign(this.printed, { role: "group", ariaLabel: "What your code printed" });
+    Object.assign(this.printed, { role: "group", ariaLabel: t("What your code printed") });
     folder.watch(() => this.draw(), [exercise]);
+    watchTranslations(() => this.draw());
   }
 
   start(): void {
     if (this.running) return;
     this.running = new AbortController();
-    this.button.textContent = "Stop";
+    this.button.textContent = t("Stop");
     this.clearPrinted();
     void this.run(this.running.signal);
   }
@@ -69,13 +75,14 @@ export class Checking {
 
   private finish(): void {
     this.running = null;
-    this.button.textContent = "Check";
+    this.button.textContent = t("Check");
   }
 
   /** All that decides what is drawn. */
   private stored(): string {
     const { verdict, draft, cleared } = answers.answerOf(this.exercise);
-    return JSON.stringify([verdict, verdict?.draft === draft, cleared, folder.isStored()]);
+    const words = verdict && [verdict.message, verdict.note].map(translated);
+    return JSON.stringify([verdict, words, verdict?.draft === draft, cleared, folder.isStored()]);
   }
 
   private draw(): void {
@@ -89,12 +96,13 @@ export class Checking {
     }
     const { state, message, counts } = verdict;
     const isOld = verdict.draft !== draft;
-    const note = counts && !folder.isStored() ? UNSTORED : verdict.note;
+    const note = counts && !folder.isStored() ? UNSTORED : translated(verdict.note);
+    const words = [translated(message), note].filter(Boolean).join("\n");
     this.say(
       isOld ? "old" : state,
-      isOld ? OLD : "",
-      make("b", {}, `${state.charAt(0).toUpperCase()}${state.slice(1)}.`),
-      ...withCode(` ${[message, note].filter(Boolean).join("\n")}`),
+      isOld ? `${OLD}\n` : "",
+      make("b", {}, STATES[state]),
+      ...withCode(sentences(STATES[state], words).slice(STATES[state].length)),
     );
     if (this.picture.message === message && this.picture.html) {
       this.verdict.insertAdjacentHTML("beforeend", this.picture.html);

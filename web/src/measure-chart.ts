@@ -1,10 +1,12 @@
 /** Draw the reader's points over the book's. A unit is a pixel, so labels keep their size. */
 
 import { make } from "./dom";
+import { sentences } from "./joining";
+import { t } from "./language";
 import type { Axis, Job, Values } from "./measure-protocol";
 import { valueScale, written, xScale } from "./measure-scale";
 
-const WHOSE = { book: "the book's run", yours: "your machine" } as const;
+const WHOSE = { book: t("the book's run"), yours: t("your machine") } as const;
 type Whose = keyof typeof WHOSE;
 type Runs = [Whose, Values][];
 type Drawn = [height: number, parts: SVGElement[]];
@@ -67,13 +69,13 @@ function curve(whose: Whose, line: number, places: Place[]): SVGElement {
 /** Each name has the book's bar, and the reader's below it. On a phone the name is above both. */
 function bars(job: Job, runs: Runs, width: number): Drawn {
   const narrow = width < 480;
-  const [left, above] = narrow ? [2, 20] : [20 + 7 * Math.max(...job.xs.map(lengthOf)), 0];
+  const [left, above] = narrow ? [2, 20] : [20 + 7 * Math.max(...job.names.map(lengthOf)), 0];
   const [thick, pitch] = [16, 44 + above];
   const [most, bottom] = [Math.max(...everyValue(runs)), pitch * job.xs.length];
-  const parts = job.xs.map((name, n) =>
+  const parts = job.names.map((name, n) =>
     narrow
-      ? text(left + 4, n * pitch + 13, String(name), "start")
-      : text(left - 8, n * pitch + 5 + thick, String(name), "end"),
+      ? text(left + 4, n * pitch + 13, name, "start")
+      : text(left - 8, n * pitch + 5 + thick, name, "end"),
   );
   runs.forEach(([whose, values], row) => {
     values.flat().forEach((value, n) => {
@@ -101,29 +103,37 @@ function legend(job: Job): HTMLElement {
           ])
         : shape("rect", { class: whose, x: 20, width: 20, height: 12 });
       const key = shape("svg", { viewBox: "0 0 40 12", "aria-hidden": "true" }, sample);
-      return make("span", {}, key, name ? `${WHOSE[whose]}, ${name}` : WHOSE[whose]);
+      return make(
+        "span",
+        {},
+        key,
+        name ? t("{whose}, {line}", { whose: WHOSE[whose], line: name }) : WHOSE[whose],
+      );
     }),
   );
   return make("div", { className: "legend" }, ...entries);
 }
 
-function inWords({ xs, lines, xAxis, valueAxis }: Job, runs: Runs): string {
-  const named = xs.map((x) => (xAxis ? written(Number(x), xAxis) : x));
+function inWords({ xs, names, lines, xAxis, valueAxis }: Job, runs: Runs): string {
+  const named = xAxis ? xs.map((x) => written(Number(x), xAxis)) : names;
   const said = runs.map(([whose, values]) => {
     const points = values.map((each, n) => `${named[n]}: ${each.map((v) => written(v)).join("/")}`);
-    return `For ${WHOSE[whose]}, ${points.join("; ") || "no points yet"}.`;
+    const listed = points.join("; ") || t("no points yet");
+    return t("For {whose}, {points}.", { whose: WHOSE[whose], points: listed });
   });
-  const against = xAxis ? `, against ${xAxis.label}` : "";
-  const each = lines.length > 1 ? `, as ${lines.join("/")}` : "";
-  return [`A chart of ${valueAxis.label}${against}${each}.`, ...said].join(" ");
+  const labels = { y: valueAxis.label, x: xAxis?.label ?? "", lines: lines.join("/") };
+  if (!xAxis) return sentences(t("A chart of {y}.", labels), ...said);
+  if (lines.length === 1) return sentences(t("A chart of {y}, against {x}.", labels), ...said);
+  return sentences(t("A chart of {y}, against {x}, as {lines}.", labels), ...said);
 }
 
 function everyValue(runs: Runs): number[] {
   return runs.flatMap(([, values]) => values.flat());
 }
 
-function lengthOf(name: number | string): number {
-  return String(name).length;
+/** In letters. A Chinese character is as wide as two. */
+function lengthOf(name: string): number {
+  return name.replace(/[\u3000-\uffef]/g, "mm").length;
 }
 
 function text(x: number, y: number, words: string, anchor = "middle"): SVGElement {

@@ -2,6 +2,8 @@
 
 import { days, root } from "./course";
 import { all, button, make, messageOf, one } from "./dom";
+import { t } from "./language";
+import { fromPairs, hasChinese } from "./search-chinese";
 import { find, type Found, type Passage } from "./search-find";
 import { highlighting } from "./search-highlight";
 import { wordsOf } from "./search-names";
@@ -19,8 +21,8 @@ export function startSearch(): void {
     const query = (input.value = new URLSearchParams(location.search).get("q")?.trim() ?? "");
     document.title = query ? `${query} · ${title}` : title;
     status.textContent = query
-      ? "Searching…"
-      : "Search for a term, a name in the code, or any words.";
+      ? t("Searching…")
+      : t("Search for a term, a name in the code, or any words.");
     shown?.remove();
     status.after((shown = make("div")));
     if (query) listResults(query, shown, status);
@@ -46,7 +48,7 @@ export function startSearch(): void {
 function listResults(query: string, holder: HTMLElement, status: HTMLElement): void {
   const finding = find(query);
   const list = make("ol", { className: "results" });
-  const more = button("More results", () => {
+  const more = button(t("More results"), () => {
     const first = list.children.length;
     void showUpTo(first + AT_A_TIME).then(() => list.children[first]?.querySelector("a")?.focus());
   });
@@ -59,9 +61,11 @@ function listResults(query: string, holder: HTMLElement, status: HTMLElement): v
       const next = results.slice(list.children.length, count);
       list.append(...(await Promise.all(next.map(async (each) => item(await each.data(), query)))));
       if (count < results.length) holder.append(more);
-      said = `${counted(results.length)} for “${query}”.`;
+      said = counted(results.length, query);
     } catch (error) {
-      said = `The search did not load (${messageOf(error)}). Reload the page to try again.`;
+      said = t("The search did not load ({why}). Reload the page to try again.", {
+        why: messageOf(error),
+      });
     }
     if (!holder.isConnected) return;
     status.textContent = said;
@@ -72,8 +76,10 @@ function listResults(query: string, holder: HTMLElement, status: HTMLElement): v
   void showUpTo((history.state as { count: number } | null)?.count ?? AT_A_TIME);
 }
 
-function counted(results: number): string {
-  return `${results || "No"} result${results === 1 ? "" : "s"}`;
+function counted(count: number, query: string): string {
+  if (count === 0) return t("No results for “{query}”.", { query });
+  if (count === 1) return t("1 result for “{query}”.", { query });
+  return t("{count} results for “{query}”.", { count, query });
 }
 
 function item({ url, meta, excerpt, sub_results }: Found, query: string): HTMLElement {
@@ -82,7 +88,7 @@ function item({ url, meta, excerpt, sub_results }: Found, query: string): HTMLEl
     const anchor = url.split("#")[1] ?? "";
     const where = make("span", { className: "where" }, day?.heading ?? anchor);
     const title = make("h2", {}, link(meta.title, url, day ? [query] : []));
-    return make("li", {}, title, where, make("p", {}, meta.summary));
+    return make("li", {}, title, where, make("p", {}, fromPairs(meta.summary)));
   }
   const best = sub_results.toSorted((a, b) => score(b) - score(a)).slice(0, SECTIONS);
   const passages = best.map((section) => {
@@ -102,19 +108,27 @@ function score({ weighted_locations }: Passage): number {
 /** Pagefind takes a heading for its section's first sentence, and may start part of the way in. */
 function afterHeading({ title, excerpt }: Passage): string {
   const words = excerpt.replace(/^… /, "").split(" ");
-  const heading = ` ${wordsOf(title).join(" ")}`;
+  const heading = ` ${wordsOf(fromPairs(title)).join(" ")}`;
+  const start = hasChinese(title) ? "" : " ";
   const ends = (count: number): boolean =>
-    heading.endsWith(` ${wordsOf(marked(words.slice(0, count).join(" ")).textContent).join(" ")}`);
-  const count = words.findLastIndex((word, i) => /[.?!](<\/mark>)?$/.test(word) && ends(i + 1)) + 1;
+    heading.endsWith(
+      `${start}${wordsOf(marked(words.slice(0, count).join(" ")).textContent).join(" ")}`,
+    );
+  const count =
+    words.findLastIndex((word, i) => /[.?!。？！](<\/mark>)?$/.test(word) && ends(i + 1)) + 1;
   return count ? words.slice(count).join(" ") : excerpt;
 }
 
 function link(words: string, url: string, matches: string[]): HTMLElement {
-  return make("a", { href: highlighting(new URL(`.${url}`, root), matches) }, words);
+  return make(
+    "a",
+    { href: highlighting(new URL(`.${url}`, root), matches) },
+    fromPairs(words).replace(/。$/, ""),
+  );
 }
 
 function marked(excerpt: string): HTMLElement {
-  const pieces = excerpt
+  const pieces = fromPairs(excerpt)
     .replace(/ (?=[,.;:](?: |$))/g, "") // the gap where a term's gloss was left out
     .replaceAll("&lt;", "<")
     .replaceAll("&gt;", ">")
