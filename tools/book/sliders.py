@@ -12,13 +12,17 @@ from kestrel.course.language.speaking import translate
 from tools.book.frames import FRAMES
 
 
+def translate_frames(knobs: NotebookNode) -> None:
+    knobs["frames"] = list(map(translate_html, knobs["frames"]))
+    for slider in knobs["sliders"]:
+        slider.update(name=translate(slider["name"]), labels=list(map(translate, slider["labels"])))
+
+
 def publish_frames(output: NotebookNode, site: Path) -> None:
     """Move an output's frames into files, and leave the first on the page."""
     if not (knobs := output.get("data", {}).pop(FRAMES, None)):
         return
-    knobs["frames"] = list(map(translate_html, knobs["frames"]))
-    for slider in knobs["sliders"]:
-        slider.update(name=translate(slider["name"]), labels=list(map(translate, slider["labels"])))
+    translate_frames(knobs)
     # Named by content, so that no browser mixes the frames of two builds.
     name = hashlib.sha256(json.dumps(knobs).encode()).hexdigest()[:12]
     (folder := site / "_static/frames" / name).mkdir(parents=True, exist_ok=True)

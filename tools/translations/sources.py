@@ -27,6 +27,7 @@ LENT_CHECKS = [f"{COURSE}/exercises/{x}.py" for x in ("heavy/day07", "heavy/day0
 # A day's figures also show words from these.
 LABELS = {
     8: ["kestrel/lessons/loops/tiling.py"],
+    23: [f"{COURSE}/labs/short_waits.py"],
     28: ["kestrel/lessons/crashes/faults.py"],
     30: [f"{COURSE}/figures/peers.txt"],
 }
@@ -50,6 +51,7 @@ PATTERNS = {
         *(f"{COURSE}/language/{x}.py" for x in ("markdown", "notebooks")),
         *(f"tools/book/{x}.py" for x in ("download", "edition", "exercises", "markers")),
         *(f"tools/book/{x}.py" for x in ("measuring", "quiz", "sliders", "source")),
+        *(f"tools/book/slides/{x}.py" for x in ("__init__", "exhibits", "outline", "page", "vote")),
         *("_toc.yml", "_config.yml"),
     ],
     "page": [

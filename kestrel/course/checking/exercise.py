@@ -114,7 +114,7 @@ class Exercise:
         except Wrong as wrong:
             return Verdict("not right", str(wrong), wrong.picture)
         except Exception as error:
-            return Verdict("not right", f"Checking {self.name} {raised(error, answer)}")
+            return Verdict("not right", f"Checking {self.name} raised {_described(error, answer)}")
         if used := borrowed(answer, (self.solution, *self.ours)):
             return Verdict(
                 "not right",
@@ -193,7 +193,7 @@ def attempt(function: Any, *arguments: Any) -> Any:
     except (NotImplementedError, Wrong):
         raise
     except Exception as error:
-        raise Wrong(f"{call} {raised(error, function)}") from error
+        raise Wrong(f"{call} raised {_described(error, function)}") from error
 
 
 def agrees(function: Any, reference: Any, cases: Iterable[tuple[Any, ...]], hint: str) -> int:
@@ -234,8 +234,12 @@ def _is_near(answer: Any, right: float, within: float) -> bool:
 
 
 def raised(error: Exception, answer: Any) -> str:
+    return f"raised {_described(error, answer)}"
+
+
+def _described(error: Exception, answer: Any) -> str:
     found = definition(answer)
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.line for frame in frames if found and frame.filename == found.file]
     where = f"\nat the line: {lines[-1]}" if lines else ""
-    return f"raised {type(error).__name__}: {str(error)[:1500]}{where}"
+    return f"{type(error).__name__}: {str(error)[:1500]}{where}"

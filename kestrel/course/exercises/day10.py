@@ -26,8 +26,8 @@ def _check_bf16(function: Any) -> str:
         if not isinstance(found, np.ndarray) or (found.dtype, found.shape) != (np.uint16, (1,)):
             raise Wrong(f"It gave {brief(found)}. Return a uint16 array of the same shape.")
         if found[0] != right[0]:
-            said = f"For the bits {word:#010x} it gave {found[0]:#06x}, not {right[0]:#06x}"
-            raise Wrong(f"{said}. {advice}")
+            said = f"For the bits {word:#010x} it gave {found[0]:#06x}, not {right[0]:#06x}."
+            raise Wrong(f"{said} {advice}")
     values = 100 * noise(25, 40)
     if not np.array_equal(attempt(function, values.copy()), to_bf16(values)):
         raise Wrong("It is right on single numbers, but not on an array of 25 x 40.")

@@ -83,19 +83,19 @@ def packing(depth: int = 4, panels: int = 3) -> Picture:
 
 def packing_gain(rates: Mapping[str, float], panel: int) -> Picture:
     """`rates` starts with the product in place, and then packed."""
-    return _gain(rates, f"With a panel {panel} wide, packing", "measured")
+    return _gain(rates, f"With a panel {panel} wide, packing", "GFLOP/s (measured)")
 
 
 def recorded_packing() -> Picture:
     rates, machine = recorded("day11_packing")
-    return _gain(rates, "In a recorded run, packing", f"recorded on {machine}")
+    return _gain(rates, "In a recorded run, packing", f"GFLOP/s (recorded on {machine})")
 
 
-def _gain(rates: Mapping[str, float], what: str, source: str) -> Picture:
+def _gain(rates: Mapping[str, float], what: str, axis: str) -> Picture:
     in_place, packed, *_ = rates.values()
     title = f"{what} gives {packed / in_place:.1f}× the speed"
     alt = "Bars of speed for the same product, with its weights in place and packed."
-    with Plot(title, x=f"GFLOP/s ({source})", y="", alt=alt, height=1.9) as plot:
+    with Plot(title, x=axis, y="", alt=alt, height=1.9) as plot:
         bars(plot.axes, rates, form="{:.1f}")
     return plot
 

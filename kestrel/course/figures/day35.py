@@ -43,7 +43,7 @@ def three_kinds(tokens: int, window: int) -> Picture:
 def undoing(errors: Sequence[float]) -> Picture:
     """`errors[i]` is the relative error after i + 1 tokens are undone."""
     lost = 1 + int(np.argmax(np.array(errors) > 1))
-    title = f"After {lost} tokens are undone, the error is larger than the state (computed)"
+    title = f"After {lost} tokens are undone, the error is larger than the state (calculated)"
     alt = "On a logarithmic scale, the error climbs steadily from the size of one rounding."
     with Plot(title, x="tokens undone", y="error, over the state's size", alt=alt, height=2.8) as p:
         p.axes.plot(range(1, len(errors) + 1), errors, color=MISS)

@@ -23,7 +23,8 @@ def translate_cells(notebook: Json, skip: str = "") -> None:
         for data in (output.get("data", {}) for output in cell.get("outputs", [])):
             if "text/html" in data:
                 data["text/html"] = translate_html(data["text/html"])
-                data["text/plain"] = translate(data.get("text/plain", ""))
+                lines = data.get("text/plain", "").split("\n")
+                data["text/plain"] = "\n".join(map(translate, lines))
             if "text/markdown" in data:
                 data["text/markdown"] = translate_markdown(data["text/markdown"])
 

@@ -8,23 +8,29 @@ it leaves none in its sentence.
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import chain, islice
 from typing import NamedTuple
 
 FIELD = re.compile(r"\{v\d+\}")
 HAN = re.compile(r"[\u4e00-\u9fff]")
-QUOTED = re.compile(r"""`[^`]*`|\$[^$]*\$|<[^<>]*>|"[^"\n]*"|(?<!\w)'[^'\n]*'(?!\w)""")
+# Not ours to translate: code, a formula, a tag, a string, and what an exception says.
+QUOTED = re.compile(
+    r"""`[^`]*`|\$[^$]*\$|<[^<>]*>|"[^"\n]*"|(?<!\w)'[^'\n]*'(?!\w)|\b\w*(?:Error|Exception): .*"""
+)
 WORD = re.compile(r"(?<![\w./\\])(?!True|False)[A-Za-z][a-z]+(?![\w(\[=/]|\.\w| = )", re.ASCII)
 # Where one message may end and the next begin. A comma in a list of numbers is no such place.
 PAUSE = re.compile(
     r"(?:(?<=[.?!:;])|(?<=[.?!:]\*\*)|(?<=[a-z],)|(?<=, but)) +|(?<=,) +(?=[A-Za-z])| *\n\s*"
 )
+NEW_SENTENCE = re.compile(r"[.?!]\s+[A-Z]")
 COUNTED = re.compile(r"((?:\d[\d,.%]* )?)(.*?[^\s,])((?: \(?\d[\d,.%]*\)?)?)")
 FULL_WIDTH = dict(zip(".?!:;,", "。？！：；，", strict=True))
 LONG = 3  # words, from which a message does not match by chance
-MOST_PAUSES, MOST_SPLITS = 40, 24  # inside one message, and tried for its fields
+MOST_PAUSES, MOST_SPLITS = 60, 24  # in a text that is read whole, and tried for one's fields
+MOST_TRIES = 3000  # of a message on a stretch of one text. It bounds the time that a text takes
 # What a reading costs. A word of English that is left costs 1.
-NAME, JOIN, BROKEN = 0.1, 0.001, 3
+NAME, JOIN, UNPAIRED = 0.1, 0.001, 0.3
 
 
 class Reading(NamedTuple):
@@ -62,56 +68,54 @@ class Phrasebook:
         if not self.messages or not re.search("[A-Za-z]{2}", text):
             return Reading(0, text)
         if text not in self._readings:
-            padded = f"{text} "
-            fitting = [each for each in self.templates if all(x in padded for x in each.pieces)]
-            self._readings[text] = _Search(self.messages, fitting).best(text)
+            self._readings[text] = self._read(text)
         return self._readings[text]
+
+    def _read(self, text: str) -> Reading:
+        if len(pauses := list(PAUSE.finditer(text))) > MOST_PAUSES and text not in self.messages:
+            ends = [x for x in pauses if "\n" in x[0] or text[x.start() - 1] == "."] or pauses
+            cut = ends[len(ends) // 2]
+            return _joined(self.read(text[: cut.start()]), cut[0], self.read(text[cut.end() :]))
+        padded = f"{text} "
+        fitting = [each for each in self.templates if all(x in padded for x in each.pieces)]
+        return _Search(self.messages, fitting).best(text)
 
 
 class _Search:
-    """The readings of one text, and of its stretches."""
+    """The readings of one text, and of its stretches. `short_too` admits short messages."""
 
     def __init__(self, messages: Mapping[str, str], templates: Sequence[Template]) -> None:
-        self.messages, self.templates = messages, templates
-        self.known: dict[tuple[str, bool], Reading] = {}
+        self.messages, self.templates, self.tries = messages, templates, 0
+        self._stretches, self._whole = cache(self._cut_up), cache(self._in_one_piece)
 
     def best(self, text: str) -> Reading:
         if not (bare := text.strip()):
             return Reading(0, text)
-        if (found := self._stretches(bare, True)).cost >= 1:
+        if bare in self.messages:
+            found = Reading(0, self.messages[bare])
+        elif (found := self._stretches(bare, True)).cost >= 1:
             found = self._stretches(bare, False)
         return Reading(found.cost, text.replace(bare, found.text))
 
-    def _stretches(self, text: str, short_too: bool) -> Reading:
-        """Cut it at some of its pauses. The best reading of each tail is found first."""
-        pauses = list(PAUSE.finditer(text))
-        starts = [0, *(each.end() for each in pauses)]
-        ends = [*(each.start() for each in pauses), len(text)]
-        tails = {len(ends): Reading(-JOIN, "")}
-        for first in reversed(range(len(ends))):
-            tails[first] = min(
-                _joined(
-                    self._whole(text[starts[first] : ends[last]], short_too),
-                    pauses[last][0] if last < len(pauses) else "",
-                    tails[last + 1],
-                )
-                for last in range(first, min(first + MOST_PAUSES, len(ends)))
-            )
-        return tails[0]
+    def _cut_up(self, text: str, short_too: bool) -> Reading:
+        best = self._whole(text, short_too)
+        for pause in PAUSE.finditer(text):
+            if (head := self._whole(text[: pause.start()], short_too)).cost < best.cost:
+                tail = self._stretches(text[pause.end() :], short_too)
+                best = min(best, _joined(head, pause[0], tail))
+        return best
 
-    def _whole(self, text: str, short_too: bool) -> Reading:
-        if (text, short_too) not in self.known:
-            readings = list(self._as_one_message(text, short_too))
-            if text[-1:] in FULL_WIDTH:
-                for cost, said in self._as_one_message(text[:-1], short_too):
-                    stop = FULL_WIDTH[text[-1]] if HAN.search(said) else text[-1]
-                    readings.append(Reading(cost + JOIN, said + stop))
-            is_sentence = text[:1].isupper() and text.endswith(".")
-            if is_sentence and not short_too and (short := self._whole(text, True)).cost < 1:
-                readings.append(short)
-            as_it_is = sum(1 if len(word) > 2 else NAME for word in english_in(text)) + NAME / 2
-            self.known[text, short_too] = min([*readings, Reading(as_it_is, text)])
-        return self.known[text, short_too]
+    def _in_one_piece(self, text: str, short_too: bool) -> Reading:
+        is_one_sentence = not NEW_SENTENCE.search(QUOTED.sub(" ", text))
+        readings = list(self._as_one_message(text, short_too and is_one_sentence))
+        if text[-1:] in FULL_WIDTH:
+            for cost, said in self._as_one_message(text[:-1], short_too and is_one_sentence):
+                stop = FULL_WIDTH[text[-1]] if HAN.search(said) else text[-1]
+                readings.append(Reading(cost + JOIN, said + stop))
+        is_sentence = is_one_sentence and text[:1].isupper() and text.endswith(".")
+        if is_sentence and not short_too and (short := self._whole(text, True)).cost < 1:
+            readings.append(short)
+        return min([*readings, _left_as_it_is(text)])
 
     def _as_one_message(self, text: str, short_too: bool) -> Iterator[Reading]:
         """Code may have given it a capital, or put a number before or after it."""
@@ -123,28 +127,44 @@ class _Search:
                 said = text if self.messages[form] == form else self.messages[form]
                 yield Reading(JOIN * (form != text), said)
             for template in self.templates:
-                first, *others = template.pieces
-                if (short_too or template.is_long) and form.startswith(first):
-                    rest = form[len(first) :]
-                    # A last field may be empty, and the space before it gone.
-                    bare = (x for x in _splits(f"{rest} ", others) if not x[-1] and not others[-1])
-                    for values in islice(chain(bare, _splits(rest, others)), MOST_SPLITS):
-                        yield self._filled(template, values)
+                if (short_too or template.is_long) and self.tries < MOST_TRIES:
+                    yield from (self._filled(template, each) for each in _values(form, template))
 
     def _filled(self, template: Template, values: Sequence[str]) -> Reading:
         """A field that is in quotes, backticks or a formula, in either language, stays as it is."""
         cost, said, before = 0.0, {}, ""
+        self.tries += 1
         for piece, field, value in zip(template.pieces, template.fields, values, strict=False):
             before += piece
-            if any(before.count(x) % 2 for x in '`$"') or f"`{field}`" in template.translation:
+            if any(before.count(mark) % 2 for mark in '`$"'):
                 reading = Reading(0, value)
-            elif (reading := self.best(value)).text == value and len(value.split()) == 1:
-                reading = Reading(NAME if english_in(value) else 0, value)
-            is_broken = any(value.count(a) != value.count(b) for a, b in ("()", "[]", "{}"))
-            cost += reading.cost + JOIN * (1 + len(value) / 1000) + BROKEN * is_broken
+            elif f"`{field}`" in template.translation:
+                reading = _left_as_it_is(value)
+            else:
+                reading = self.best(value)
+            if reading.text == value and len(value.split()) == 1:
+                reading = Reading(min(reading.cost, NAME), value)
+            unpaired = any(value.count(a) != value.count(b) for a, b in ("()", "[]", "{}"))
+            cost += reading.cost + UNPAIRED * unpaired
+            cost += JOIN * (1 + len(value) / 1000 + 2 * len(PAUSE.findall(value)))
             said[field] = reading.text
         filled = FIELD.sub(lambda field: said[field[0]], template.translation)
         return Reading(cost, re.sub("(?<=[。？！]) +", "", filled))
+
+
+def _left_as_it_is(text: str) -> Reading:
+    """It costs a little even with no word in it, so that any message that fits is better."""
+    return Reading(sum(1 if len(word) > 2 else NAME for word in english_in(text)) + NAME / 2, text)
+
+
+def _values(text: str, template: Template) -> Iterator[list[str]]:
+    """What its fields could hold. A last one may be empty, and the space before it gone."""
+    first, *others = template.pieces
+    if text.startswith(first):
+        rest, is_open = text[len(first) :], template.is_long and not others[-1]
+        bare = (each for each in _splits(f"{rest} ", others) if not each[-1]) if is_open else ()
+        found = islice(chain(bare, _splits(rest, others)), MOST_SPLITS)
+        yield from (each for each in found if template.is_long or any(each))
 
 
 def _splits(text: str, pieces: Sequence[str]) -> Iterator[list[str]]:

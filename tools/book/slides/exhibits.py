@@ -12,10 +12,10 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
+from kestrel.course.language.speaking import translate
 from tools.book.frames import FRAMES
 from tools.book.slides.slide import Slide
 from tools.book.slides.text import plain
-from tools.book.slides.words import say
 
 SVG = re.compile(r"<svg .*?</svg>", re.S)
 STEP = re.compile(r'(<svg .*?</svg>)<p class="caption"><b>.*?</b>(.*?)</p>', re.S)
@@ -72,7 +72,7 @@ def _stepper(steps: list[tuple[str, str]]) -> Slide:
     frames = ""
     for at, (picture, caption) in enumerate(steps):
         classes = "step" + " fragment" * (at > 0) + " on-paper" * (at == fullest)
-        count = say("{step} of {steps}").format(step=at + 1, steps=len(steps))
+        count = translate(f"{at + 1} of {len(steps)}")
         frames += (
             f'<div class="{classes}">{picture}<p class="caption"><b>{count}</b> {caption}</p></div>'
         )

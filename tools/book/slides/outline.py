@@ -7,6 +7,7 @@ from itertools import pairwise
 from nbformat import NotebookNode
 
 from kestrel.course.grading.chapters import FURTHER
+from kestrel.course.language.speaking import translate
 from kestrel.course.manifest import Day
 from tools.book.slides.exhibits import exhibits, table_slide
 from tools.book.slides.passages import Passage
@@ -15,7 +16,6 @@ from tools.book.slides.sections import YOU_WRITE, Item, Section, sections_of
 from tools.book.slides.slide import Slide, bullets
 from tools.book.slides.text import inline, words
 from tools.book.slides.vote import Vote, vote_of
-from tools.book.slides.words import say
 
 SUMMARY = "What to remember"
 NO_SLIDES = re.compile(r"^Exercises?$|^In vLLM and SGLang$|[Tt]he challenge of part")
@@ -38,9 +38,11 @@ def outline(day: Day, english: NotebookNode, shown: NotebookNode) -> list[Slide]
     further = [section for section in sections[:end] if section.name.startswith(FURTHER)]
     lecture = shown.metadata["lecture"]
     vote = vote_of([item for section in main for item in section.items], lecture)
-    title = Slide("title", f"<h1>{main[0].heading.shown.inside}</h1>", 15, above=say(day.part))
+    title = Slide(
+        "title", f"<h1>{main[0].heading.shown.inside}</h1>", 15, above=translate(day.part)
+    )
     objectives = bullets([inline(each) for each in lecture["objectives"]])
-    slides = [title, Slide("objectives", objectives, 45, say("After this lecture, you can"))]
+    slides = [title, Slide("objectives", objectives, 45, translate("After this lecture, you can"))]
     for section in main:
         slides += _section(day, section, vote, title if section is main[0] else None)
     slides += [_summary(sections[end]), _homework(main)]
@@ -184,4 +186,4 @@ def _homework(main: list[Section]) -> Slide:
         cells = (item.cell for item in section.items if "exercise" in item.tags)
         if names := [f"<code>{x}</code>" for cell in cells for x in CHECK.findall(cell.source)]:
             rows += f"<tr><td>{section.heading.shown.inside}</td><td>{'<br>'.join(names)}</td></tr>"
-    return Slide("homework", f"<table>{rows}</table>", 30, say("To do after the lecture"))
+    return Slide("homework", f"<table>{rows}</table>", 30, translate("To do after the lecture"))

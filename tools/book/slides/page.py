@@ -9,13 +9,13 @@ from math import ceil
 
 from pygments.formatters import HtmlFormatter
 
+from kestrel.course.language.speaking import translate
 from kestrel.course.manifest import Day
 from tools.book.maths import WIDE, drawn
 from tools.book.node import ESBUILD
 from tools.book.places import WEB, page_of
 from tools.book.slides.slide import Slide
 from tools.book.slides.text import plain
-from tools.book.slides.words import say
 
 FORMULA = re.compile(r'<(span|div) class="math (?:inline|block)">(.*?)</\1>', re.S)
 ID = re.compile(r'(?<= id=")|(?<=href="#)|(?<=url\(#)')
@@ -45,36 +45,41 @@ def deck(slides: list[Slide], language: str) -> str:
 
 
 def index(decks: dict[Day, list[Slide]], language: str) -> str:
-    heads = say("Slides"), say("Minutes"), say("Going further"), say("To take away"), say("To read")
+    heads = (
+        translate("Slides"),
+        translate("Minutes"),
+        translate("Going further"),
+        translate("To take away"),
+        translate("To read"),
+    )
     rows = "".join(
         f'<tr><td><a href="{file_of(day)}">{title_of(slides)}</a></td>'
         f"<td>{minutes_of(slides)}</td><td>{minutes_of(slides, is_further=True) or ''}</td>"
-        f'<td><a href="{file_of(day)}" download>{say("Download")}</a></td>'
-        f'<td><a href="../{page_of(day)}.html">{say("Chapter")}</a></td></tr>'
+        f'<td><a href="{file_of(day)}" download>{translate("Download")}</a></td>'
+        f'<td><a href="../{page_of(day)}.html">{translate("Chapter")}</a></td></tr>'
         for day, slides in decks.items()
     )
-    title = say("Slides for lectures")
-    about = say("Each deck is one file. It opens in a browser with no network and no server.")
+    title = translate("Slides for lectures")
+    about = translate("Each deck is one file. It opens in a browser with no network and no server.")
     body = (
         f'<main class="index"><h1>{title}</h1><p>{about} '
-        f'<a href="{ZIP}" download>{say("Download them all.")}</a></p><p>{_keys()}</p>'
+        f'<a href="{ZIP}" download>{translate("Download them all.")}</a></p><p>{_keys()}</p>'
         f"<table><tr>{''.join(f'<th>{head}</th>' for head in heads)}</tr>{rows}</table></main>"
     )
     return _document(title, body, language)
 
 
 def _keys() -> str:
-    return say(
+    return translate(
         "Press Space to go on, S for the speaker's notes, F for full screen, and ? for help."
     )
 
 
 def _section(slide: Slide, end: int, total: int) -> str:
+    timing = f"Take {_clock(slide.time)}. Move on at {_clock(end)} of {_clock(total)}."
     if slide.is_further:
-        timing = say("Take {time}. This slide is extra, and is not counted in the lecture's time.")
-    else:
-        timing = say("Take {time}. Move on at {end} of {total}.")
-    timing = timing.format(time=_clock(slide.time), end=_clock(end), total=_clock(total))
+        extra = "This slide is extra, and is not counted in the lecture's time."
+        timing = f"Take {_clock(slide.time)}. {extra}"
     notes = "".join(slide.notes)
     below = _keys() if slide.kind == "title" else slide.below
     return (
@@ -84,7 +89,7 @@ def _section(slide: Slide, end: int, total: int) -> str:
         + (slide.above and f'<div class="above">{slide.above}</div>')
         + f'<div class="body">{slide.body}</div>'
         + (below and f'<p class="below">{below}</p>')
-        + f'</div><aside class="notes"><p><b>{timing}</b></p>{notes}</aside></section>'
+        + f'</div><aside class="notes"><p><b>{translate(timing)}</b></p>{notes}</aside></section>'
     )
 
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from nbformat import NotebookNode
 
+from kestrel.course.language.speaking import translate
 from tools.book.slides.passages import Passage
 from tools.book.slides.sections import Item
 from tools.book.slides.slide import Slide
 from tools.book.slides.text import inline, words
-from tools.book.slides.words import say
 
 MOST_WORDS, ENOUGH_WORDS = 95, 20  # that set the question. Only a chapter's opening takes more
 SECONDS_TO_VOTE, SECONDS_TO_ANSWER = 90, 30
@@ -29,16 +29,18 @@ class Vote:
         setting = "".join(each.passage.shown.html for each in self.setting if each.passage)
         setting += lead and f"<p>{lead}</p>"
         body = f'<div class="setting">{setting}</div>{self._ballot(question, marked=False)}'
-        note = say("Take the vote, and write down the counts. A later slide gives the answer.")
-        return Slide("vote", body, SECONDS_TO_VOTE, say("Vote"), notes=[f"<p>{note}</p>"])
+        note = translate(
+            "Take the vote, and write down the counts. A later slide gives the answer."
+        )
+        return Slide("vote", body, SECONDS_TO_VOTE, translate("Vote"), notes=[f"<p>{note}</p>"])
 
     def answered(self) -> Slide:
         answer = f"<b>{chr(ord('A') + self.right)}.</b> {self.answer}"
         ballot = self._ballot(self.passage.question()[1], marked=True)
         body = f'{ballot}<p class="answer fragment">{answer}</p>'
-        note = say("Ask who would now vote otherwise. The next key shows the answer.")
+        note = translate("Ask who would now vote otherwise. The next key shows the answer.")
         notes = [f"<p>{note}</p><p>{answer}</p>"]
-        return Slide("verdict", body, SECONDS_TO_ANSWER, say("Back to the vote"), notes=notes)
+        return Slide("verdict", body, SECONDS_TO_ANSWER, translate("Back to the vote"), notes=notes)
 
     def _ballot(self, question: str, marked: bool) -> str:
         options = "".join(

@@ -122,8 +122,9 @@ class _Stretch:
         kv[:, head, table[places // size], places % size] = dense
         self.keys, self.values = dense
         self.arguments = _as_cache(kv, bf16), head, table, begin, end
-        self.case = f"For KV head {head}, dim {dim}, positions {begin} to {end - 1}"
-        self.case += f" and blocks of {size}"
+        self.case = (
+            f"For KV head {head}, dim {dim}, positions {begin} to {end - 1} and blocks of {size}"
+        )
 
 
 # The left operand, room for the result, the right result, and how many columns may change.
