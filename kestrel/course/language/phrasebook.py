@@ -3,7 +3,7 @@
 A message is a string literal. An f-string's fields are `{v1}`, `{v2}` and so on, and what stands in
 a field is translated in its turn. Of all the ways to read a text, the one that leaves the least
 English wins. A short message, such as "{v1} bytes", could match by chance, so it counts only where
-it leaves none in its sentence.
+it leaves none in its clause.
 """
 
 import re
@@ -43,6 +43,13 @@ class Template(NamedTuple):
     fields: Sequence[str]
     translation: str
     is_long: bool
+    needs: Sequence[str]  # what any text that it fits has, in lower case
+
+
+def _template(english: str, translation: str) -> Template:
+    pieces = FIELD.split(english)
+    needs = sorted((each.strip().lower() for each in pieces), key=len, reverse=True)
+    return Template(pieces, FIELD.findall(english), translation, _is_long(english), needs)
 
 
 def english_in(text: str) -> list[str]:
@@ -54,9 +61,9 @@ class Phrasebook:
     def __init__(self, messages: Mapping[str, str]) -> None:
         self.messages = messages
         self.templates = [
-            Template(FIELD.split(english), fields, translation, _is_long(english))
+            _template(english, translation)
             for english, translation in messages.items()
-            if (fields := FIELD.findall(english)) and translation != english
+            if FIELD.search(english) and translation != english
         ]
         self._readings: dict[str, Reading] = {}
 
@@ -76,8 +83,8 @@ class Phrasebook:
             ends = [x for x in pauses if "\n" in x[0] or text[x.start() - 1] == "."] or pauses
             cut = ends[len(ends) // 2]
             return _joined(self.read(text[: cut.start()]), cut[0], self.read(text[cut.end() :]))
-        padded = f"{text} "
-        fitting = [each for each in self.templates if all(x in padded for x in each.pieces)]
+        folded = text.lower()
+        fitting = [each for each in self.templates if all(x in folded for x in each.needs)]
         return _Search(self.messages, fitting).best(text)
 
 
@@ -112,22 +119,23 @@ class _Search:
             for cost, said in self._as_one_message(text[:-1], short_too and is_one_sentence):
                 stop = FULL_WIDTH[text[-1]] if HAN.search(said) else text[-1]
                 readings.append(Reading(cost + JOIN, said + stop))
-        is_sentence = is_one_sentence and text[:1].isupper() and text.endswith(".")
-        if is_sentence and not short_too and (short := self._whole(text, True)).cost < 1:
+        is_phrase = " " in text or (text[:1].isupper() and text.endswith("."))
+        if is_phrase and not short_too and (short := self._whole(text, True)).cost < 1:
             readings.append(short)
         return min([*readings, _left_as_it_is(text)])
 
     def _as_one_message(self, text: str, short_too: bool) -> Iterator[Reading]:
-        """Code may have given it a capital, or put a number before or after it."""
+        """Code may have changed its first letter's case, or put a number before or after it."""
         if short_too and (counted := COUNTED.fullmatch(text)) and counted[2] != text:
             cost, said = self._whole(counted[2], short_too)
             yield Reading(cost + NAME, counted[1] + said + counted[3])
-        for form in dict.fromkeys([text, text[:1].lower() + text[1:]]):
+        for form in dict.fromkeys([text, text[:1].swapcase() + text[1:]]):
             if form in self.messages and (short_too or _is_long(form)):
                 said = text if self.messages[form] == form else self.messages[form]
                 yield Reading(JOIN * (form != text), said)
             for template in self.templates:
-                if (short_too or template.is_long) and self.tries < MOST_TRIES:
+                may_fit = (short_too or template.is_long) and (form == text or template.pieces[0])
+                if may_fit and self.tries < MOST_TRIES:
                     yield from (self._filled(template, each) for each in _values(form, template))
 
     def _filled(self, template: Template, values: Sequence[str]) -> Reading:
@@ -143,7 +151,7 @@ class _Search:
             else:
                 reading = self.best(value)
             if reading.text == value and len(value.split()) == 1:
-                reading = Reading(min(reading.cost, NAME), value)
+                reading = Reading(NAME * bool(reading.cost >= NAME), value)
             unpaired = any(value.count(a) != value.count(b) for a, b in ("()", "[]", "{}"))
             cost += reading.cost + UNPAIRED * unpaired
             cost += JOIN * (1 + len(value) / 1000 + 2 * len(PAUSE.findall(value)))
@@ -158,11 +166,12 @@ def _left_as_it_is(text: str) -> Reading:
 
 
 def _values(text: str, template: Template) -> Iterator[list[str]]:
-    """What its fields could hold. A last one may be empty, and the space before it gone."""
+    """What its fields could hold. One that stands for a last sentence may be left for later."""
     first, *others = template.pieces
     if text.startswith(first):
-        rest, is_open = text[len(first) :], template.is_long and not others[-1]
-        bare = (each for each in _splits(f"{rest} ", others) if not each[-1]) if is_open else ()
+        rest, (*_, before, after) = text[len(first) :], template.pieces
+        is_open = not after and before.endswith((". ", "\n"))
+        bare = (x for x in _splits(rest + before[-1], others) if not x[-1]) if is_open else ()
         found = islice(chain(bare, _splits(rest, others)), MOST_SPLITS)
         yield from (each for each in found if template.is_long or any(each))
 
