@@ -37,7 +37,7 @@ sphinx:
     kestrel_model_address: ""
     html_favicon: book/_static/logo.svg
     html_show_copyright: false
-    myst_heading_anchors: 2
+    myst_heading_anchors: 3
     html_math_renderer: kestrel # tools/book/maths.py
     nb_merge_streams: true
     nb_ipywidgets_js: {}

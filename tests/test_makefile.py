@@ -55,6 +55,7 @@ def test_an_environment_is_made_again_only_if_its_python_is_too_old(maker, is_ke
 def test_the_book_builds_where_make_ignores_its_own_path():
     """As macOS's make 3.81 does. A PATH on the command line overrides the Makefile's."""
     program(Path(".venv/bin/jupyter-book"), "#!/bin/sh\ntouch built")
+    program(Path(".venv/bin/python"), "#!/bin/sh\n")
     program(Path("benchmarks/gpu_run.ipynb"), "")
     installed = "-o", ".venv/.installed", "-o", "web/node_modules/.installed"
     assert run_make("pages", *installed, f"PATH={os.defpath}").returncode == 0

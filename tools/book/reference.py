@@ -19,6 +19,8 @@ REFERENCE = "book/reference"
 DAY = re.compile(r" \((?:day|appendix) (\d+)\)(?=\.$)")
 KIT = (
     "grading/exam.py",
+    "quiz/question.py",
+    "language/speaking.py",
     "reader/today.py",
     "reader/my_*.py",
     "display/[!_]*.py",
@@ -48,7 +50,7 @@ def sections() -> Iterator[Section]:
     )
     yield Section(
         "The teaching kit",
-        "Import `begin`, `show`, `table`, `Knobs`, `my_engine` and `my_server` from "
+        "Import `begin`, `show`, `table`, `Knobs`, `Question`, `speak`, `my_engine` and `my_server` from "
         "`kestrel.course`, and the rest from their own modules.",
         _listed(path for pattern in KIT for path in sorted((PACKAGE / "course").glob(pattern))),
     )

@@ -12,7 +12,8 @@ from kestrel.course.language.markdown import has_words, messages_in_html, messag
 from kestrel.course.language.phrasebook import FIELD
 
 HOLE = "\ue000"  # around a field's expression, until the fields are numbered
-HOLES = re.compile(f"(?:{HOLE}[^{HOLE}]*{HOLE})+")
+# Fields side by side are one, and so are an exception's name and what it says.
+HOLES = re.compile(f"(?:{HOLE}[^{HOLE}]*{HOLE}(?:(?<=__name__{HOLE}): (?={HOLE}))?)+")
 FORMAT_FIELD = re.compile(r"(?<![\w}^\\])\{(?:[a-z_]{2,}|x)?(?::[^{}]*|![rs])?\}")
 MARKDOWN = re.compile(r"[.?:`]\n\n|\n\n[A-Z{`]|^(?:```|\| |- |#+ )", re.M)
 HTML = re.compile(r"</?(?:p|div|span|b|button|summary|details|svg|g|text|table|tr|li|h\d)\b")

@@ -49,8 +49,8 @@ def faults(english: str, chinese: str, comments: Collection[str] = ()) -> Iterat
         yield "has another number of lines"
     if _emphasis(chinese) != _emphasis(english):
         yield "has other emphasis. After ** or * that follows a stop or bracket, put a space"
-    if found := HALF_WIDTH.search(target):
-        yield f"has half-width punctuation in {found[0]!r}"
+    if stop := HALF_WIDTH.search(target):
+        yield f"has half-width punctuation in {stop[0]!r}"
     excused = " ".join(each for each in comments if each.startswith(OTHER_SENSE))
     for name, forms in terms_in(source):
         if name not in excused and not any(x in chinese.lower() for x in (*forms, name.lower())):

@@ -7,7 +7,7 @@ import re
 import reprlib
 import traceback
 from collections import UserDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from decimal import Decimal
@@ -209,7 +209,7 @@ def agrees(function: Any, reference: Any, cases: Iterable[tuple[Any, ...]], hint
 
 
 def number(
-    right: float, slips: dict[float, str], otherwise: str, within: float = 0
+    right: float, slips: Mapping[float, str], otherwise: str, within: float = 0
 ) -> Callable[[Any], str]:
     """The check of a sum done on paper. `slips` are likely wrong answers, each with its cause."""
 

@@ -36,11 +36,11 @@ def parser() -> MarkdownIt:
 def passages(source: str) -> Iterator[Passage]:
     lines = [0, *accumulate(len(line) + 1 for line in source.split("\n"))]
     tokens, at = parser().parse(source), 0
-    for before, token in pairwise([None, *tokens]):
+    for before, token in pairwise([*tokens[:1], *tokens]):
         if token.map and token.type in ("html_block", "math_block"):
             start, at = lines[token.map[0]], min(lines[token.map[1]], len(source))
             yield Passage(token.type, start, at, source[start:at])
-        elif before and token.map and token.type == "inline" and token.content:
+        elif token.map and token.type == "inline" and token.content:
             # The source has indents and quotation marks between its lines, and escapes in a table.
             words = (re.escape(word).replace(r"\|", r"\\?\|") for word in token.content.split())
             start = max(at, lines[token.map[0]])
