@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain, islice
+from keyword import iskeyword
 from typing import NamedTuple
 
 FIELD = re.compile(r"\{v\d+\}")
@@ -144,7 +145,7 @@ class _Search:
         self.tries += 1
         for piece, field, value in zip(template.pieces, template.fields, values, strict=False):
             before += piece
-            if any(before.count(mark) % 2 for mark in '`$"'):
+            if iskeyword(value) or any(before.count(mark) % 2 for mark in '`$"'):
                 reading = Reading(0, value)
             elif f"`{field}`" in template.translation:
                 reading = _left_as_it_is(value)
