@@ -11,11 +11,12 @@ from kestrel.course import begin
 from kestrel.course.grading.essays import PROMPT, essays_in
 from kestrel.course.grading.notebook import Cell
 from kestrel.course.language.phrasebook import HAN
-from kestrel.course.language.speaking import speaking, translate
+from kestrel.course.language.speaking import catalogue_of, speaking, translate
 from kestrel.course.manifest import CHAPTERS, DAYS
 from kestrel.course.quiz.bank import QUIZ_DAYS, generators_of
 from kestrel.course.quiz.question import Question
 from kestrel.course.quiz.translating import translated
+from tools.translations.files import untranslated
 from tools.translations.rules import NUMBER
 
 
@@ -92,11 +93,13 @@ def test_both_editions_get_the_same_marks_and_feedback_can_be_chinese(chapters, 
 
 @pytest.mark.parametrize("day", QUIZ_DAYS)
 def test_a_chinese_question_keeps_its_numbers_and_its_one_right_option(day):
+    is_complete = not untranslated(catalogue_of(day)) + untranslated("kit")
     for generator in generators_of(day):
         for asked in (generator(Random(seed)) for seed in range(10)):
             with speaking("zh"):
                 shown = translated(asked)
             assert set(NUMBER.findall(asked.text)) <= set(NUMBER.findall(shown.text))
+            assert not is_complete or "尚未翻译" not in repr(shown)
             assert len(set(shown.options)) == len(asked.options)
             if asked.options:
                 assert shown.options.index(shown.answer) == asked.options.index(asked.answer)

@@ -113,6 +113,14 @@ def test_what_is_not_prose_keeps_its_bytes(chinese):
     assert translate_html(f"{html}<p>publish</p>") == f"{html}<p>发布</p>"
 
 
+def test_a_link_is_part_of_its_sentence_and_links_side_by_side_are_each_their_own(chinese):
+    chinese['See <a href="{v1}">this</a> first.'] = '先看<a href="{v1}">这里</a>。'
+    html = '<p>See <a href="publish">this</a> first.</p><a id="a">publish</a><a id="b">traffic</a>'
+    assert translate_html(html) == (
+        '<p>先看<a href="publish">这里</a>。</p><a id="a">发布</a><a id="b">访存量</a>'
+    )
+
+
 PAGE = """\
 # A title
 
@@ -129,16 +137,21 @@ publish
 
 $$\\text{traffic} = 1$$
 
+```{warning}
+A title
+```
+
 <details><summary>publish</summary>
 """
 
 
 def test_markdown_keeps_its_structure(chinese):
-    found = ["A title", "One paragraph, on two lines.", "publish", "A title", "traffic", "publish"]
-    assert messages_of(PAGE) == found
+    found = ["A title", "One paragraph, on two lines.", "publish", "A title", "traffic"]
+    assert messages_of(PAGE) == [*found, "A title", "publish"]
     assert translate_markdown(PAGE) == (
         "# 标题\n\n- 两行的段落。\n\n| 发布 | `code` |\n|---|---|\n| 12 | 标题 |\n\n"
-        "```text\npublish\n```\n\n$$\\text{访存量} = 1$$\n\n<details><summary>发布</summary>\n"
+        "```text\npublish\n```\n\n$$\\text{访存量} = 1$$\n\n"
+        "```{warning}\n标题\n```\n\n<details><summary>发布</summary>\n"
     )
 
 

@@ -50,8 +50,8 @@ def sections() -> Iterator[Section]:
     )
     yield Section(
         "The teaching kit",
-        "Import `begin`, `show`, `table`, `Knobs`, `Question`, `speak`, `my_engine` and `my_server` from "
-        "`kestrel.course`, and the rest from their own modules.",
+        "Import `begin`, `show`, `table`, `Knobs`, `Question`, `speak`, `my_engine` and "
+        "`my_server` from `kestrel.course`, and the rest from their own modules.",
         _listed(path for pattern in KIT for path in sorted((PACKAGE / "course").glob(pattern))),
     )
     by_day = defaultdict[int, list[Anchored]](list)

@@ -32,7 +32,8 @@ def publish_frames(output: NotebookNode, site: Path) -> None:
     for slider in knobs["sliders"]:
         first = first * len(slider["labels"]) + slider["at"]
     shown = ", ".join(f"{s['name']} = {s['labels'][s['at']]}" for s in knobs["sliders"])
-    note = knobs["note"].replace("this machine", "the machine that built this book")
+    what, _, machine = knobs["note"].partition(" came from this machine: ")
+    note = what and f"{what} came from the machine that built this book: {machine}"
     output.data["text/html"] = (
         f'<div class="kestrel knobs" data-frames="{name}" '
         f'data-sliders="{escape(json.dumps(knobs["sliders"]))}">'

@@ -13,6 +13,7 @@ NAMES = {"en": "English", "zh": "中文"}  # each in its own language
 WORDS = (
     *("Book", "Main", "Page", "Color mode", "System Settings", "Search...", "Print to PDF"),
     *("Toggle primary sidebar", "Toggle secondary sidebar", "Open the book"),
+    "Link to this heading",
     "Search needs JavaScript, and a page that comes from a web server.",
 )
 SPOKEN = re.compile(r'((?:title|aria-label|placeholder)=")([^"]*)')
@@ -42,6 +43,8 @@ def add_to_context(app: Any, page: str, template: str, context: Any, tree: Any) 
     context["editions"] = editions(page)
     context["_"] = lambda words, **values: ours.get(words) or gettext(words, **values)
     context["reworded"] = lambda html: SPOKEN.sub(lambda x: x[1] + ours.get(x[2], x[2]), html)
+    if ours and "body" in context:
+        context["body"] = context["reworded"](context["body"])
 
 
 def setup(app: Any) -> None:

@@ -22,7 +22,7 @@ def package_map(day: int) -> Picture:
     return Picture(
         f"The package on day {day}. New today: {', '.join(new) or 'nothing'}.",
         f'{_progress(day)}<div style="font-size:.85em;margin:.4em 0">Part {DAYS[day].part}. '
-        f"The <b>kestrel</b> package so far; {note}.</div>"
+        f"The <code>kestrel</code> package so far; {note}.</div>"
         f'<div style="display:grid;grid-template-columns:auto 1fr;gap:0 .8em;'
         f'font:11.5px/1.9 {MONO}">{rows}</div>',
     )

@@ -236,7 +236,7 @@ EXERCISES = [
             "One more must be covered though the bytes would be the same. What could a hit reveal?",
         ),
         explanation=" ".join(
-            f"**{name}**: {why}" for name, why in (NEEDED | EITHER | NEEDLESS).items()
+            f"`{name}`: {why}" for name, why in (NEEDED | EITHER | NEEDLESS).items()
         ),
     ),
     Exercise(

@@ -16,6 +16,7 @@ from kestrel.course.language.phrasebook import HAN, english_in
 from kestrel.course.language.speaking import is_english, phrasebook, translate
 
 WORDS_IN_MATHS = re.compile(r"(?<=\\text\{)[^{}]*")
+ADMONITIONS = "{note}", "{warning}"  # fences that hold prose
 NOT_YET = "(not yet translated)"
 TARGET = re.compile(r"\]\([^)]*\)")
 
@@ -40,6 +41,10 @@ def passages(source: str) -> Iterator[Passage]:
         if token.map and token.type in ("html_block", "math_block"):
             start, at = lines[token.map[0]], min(lines[token.map[1]], len(source))
             yield Passage(token.type, start, at, source[start:at])
+        elif token.map and token.type == "fence" and token.info in ADMONITIONS:
+            top = lines[token.map[0] + 1]
+            for kind, start, end, text in passages(token.content):
+                yield Passage(kind, top + start, top + end, text)
         elif token.map and token.type == "inline" and token.content:
             # The source has indents and quotation marks between its lines, and escapes in a table.
             words = (re.escape(word).replace(r"\|", r"\\?\|") for word in token.content.split())

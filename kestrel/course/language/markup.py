@@ -33,6 +33,8 @@ def reword_html(html: str, say: Say, say_labels: Say = str) -> str:
 
 
 def _words(html: str, say: Say) -> str:
+    if len(links := re.split(r"(?<=</a>)(?=<a )", html)) > 1:
+        return "".join(_words(each, say) for each in links)
     if (link := LINK_ALONE.fullmatch(html)) and "</a>" not in link[2]:
         return link[1] + _words(link[2], say) + link[3]
     if "<a " in html or "</a>" in html:

@@ -19,7 +19,9 @@ HAN = re.compile(r"[\u4e00-\u9fff]")
 QUOTED = re.compile(
     r"""`[^`]*`|\$[^$]*\$|<[^<>]*>|"[^"\n]*"|(?<!\w)'[^'\n]*'(?!\w)|\b\w*(?:Error|Exception): .*"""
 )
-WORD = re.compile(r"(?<![\w./\\])(?!True|False)[A-Za-z][a-z]+(?![\w(\[=/]|\.\w| = )", re.ASCII)
+WORD = re.compile(  # but not in a name, a call, a path or an assignment
+    r"(?<![\w./\\])(?!True|False)[A-Za-z][a-z]+(?![\w(\[=/]|[\w-]*\.\w| = )", re.ASCII
+)
 # Where one message may end and the next begin. A comma in a list of numbers is no such place.
 PAUSE = re.compile(
     r"(?:(?<=[.?!:;])|(?<=[.?!:]\*\*)|(?<=[a-z],)|(?<=, but)) +|(?<=,) +(?=[A-Za-z])| *\n\s*"
@@ -155,7 +157,7 @@ class _Search:
                 reading = Reading(NAME * bool(reading.cost >= NAME), value)
             unpaired = any(value.count(a) != value.count(b) for a, b in ("()", "[]", "{}"))
             cost += reading.cost + UNPAIRED * unpaired
-            cost += JOIN * (1 + len(value) / 1000 + 2 * len(PAUSE.findall(value)))
+            cost += JOIN * (1 + len(value) / 1000 + 2 * len(PAUSE.findall(f"{value} x")))
             said[field] = reading.text
         filled = FIELD.sub(lambda field: said[field[0]], template.translation)
         return Reading(cost, re.sub("(?<=[。？！]) +", "", filled))
