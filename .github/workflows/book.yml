@@ -104,7 +104,7 @@ jobs:
       - uses: actions/setup-node@v7
         with:
           node-version: 22
-      - run: sudo apt-get update && sudo apt-get install -y valgrind redis-server
+      - run: sudo apt-get update && sudo apt-get install -y valgrind redis-server fonts-noto-cjk
       - name: Point the chapters at this repository and this commit
         run: make address URL="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
       - run: make book

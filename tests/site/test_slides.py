@@ -42,8 +42,8 @@ SHOWN = """() => [...document.querySelectorAll('.present .step')]
     .map(step => step.querySelector('.caption b').textContent)"""
 
 
-def open_deck(page, day):
-    go(page, f"slides/day{day:02}")
+def open_deck(page, day, edition=""):
+    go(page, f"{edition}slides/day{day:02}")
 
 
 def place(page):
@@ -65,13 +65,14 @@ def press(page, key, times=1):
         page.keyboard.press(key)
 
 
-def test_every_slide_fits_and_can_be_read_on_the_smaller_projector(page):
+@pytest.mark.parametrize("edition", ["", "zh/"])
+def test_every_slide_fits_and_can_be_read_on_the_smaller_projector(page, edition):
     """A slide has one layout, which is only scaled. So it fits the larger one too."""
     found, asked = [], []
     page.on("request", lambda sent: sent.url.startswith("data:") or asked.append(sent.url))
     page.set_viewport_size({"width": 1024, "height": 768})
     for day in DAYS:
-        open_deck(page, day)
+        open_deck(page, day, edition)
         found += [
             f"day {day}, {fault}" for fault in page.evaluate(FAULTS, [LEAST_TEXT, LEAST_LABEL])
         ]
