@@ -1,5 +1,7 @@
 """Finished English is translated by the messages from which it was made."""
 
+import re
+
 import pytest
 
 from kestrel.course.checking.exercise import Verdict
@@ -66,6 +68,13 @@ def chinese(monkeypatch):
 )  # fmt: skip
 def test_a_text_is_read_as_the_messages_that_made_it(english, shown):
     assert Phrasebook(MESSAGES).translate(english) == shown
+
+
+@pytest.mark.parametrize("piece", ["1 and ", "it, ", "a. ", "1 ", "KeyError: ", "[1, ("])
+def test_whatever_a_students_code_returned_is_shown_whole(piece):
+    said = f"f() gave {piece * 400}7, and should give 2."
+    shown = Phrasebook(MESSAGES | {"{v1} and {v2}": "{v1} 和 {v2}"}).translate(said)
+    assert re.findall(r"[\d\[(]", shown) == re.findall(r"[\d\[(]", said)
 
 
 def test_a_verdict_is_shown_in_chinese_and_its_message_stays_english(chinese):

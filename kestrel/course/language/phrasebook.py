@@ -27,11 +27,12 @@ PAUSE = re.compile(
     r"(?:(?<=[.?!:;])|(?<=[.?!:]\*\*)|(?<=[a-z],)|(?<=, but)) +|(?<=,) +(?=[A-Za-z])| *\n\s*"
 )
 NEW_SENTENCE = re.compile(r"[.?!]\s+[A-Z]")
-COUNTED = re.compile(r"((?:\d[\d,.%]* )?)(.*?[^\s,])((?: \(?\d[\d,.%]*\)?)?)")
+COUNTED = re.compile(r"((?:\d[\d,.%]* )*+)(.*?[^\s,])((?: \(?\d[\d,.%]*\)?)*)")
 FULL_WIDTH = dict(zip(".?!:;,", "。？！：；，", strict=True))
 LONG = 3  # words, from which a message does not match by chance
 MOST_PAUSES, MOST_SPLITS = 60, 24  # in a text that is read whole, and tried for one's fields
-MOST_TRIES = 3000  # of a message on a stretch of one text. It bounds the time that a text takes
+# A verdict may hold anything that a student's code returned, so the search is bounded.
+MOST_TRIES, MOST_DEPTH = 3000, 8  # of a message on a stretch of one text, and of messages in fields
 # What a reading costs. A word of English that is left costs 1.
 NAME, JOIN, UNPAIRED = 0.1, 0.001, 0.3
 
@@ -95,7 +96,7 @@ class _Search:
     """The readings of one text, and of its stretches. `short_too` admits short messages."""
 
     def __init__(self, messages: Mapping[str, str], templates: Sequence[Template]) -> None:
-        self.messages, self.templates, self.tries = messages, templates, 0
+        self.messages, self.templates, self.tries, self.depth = messages, templates, 0, 0
         self._stretches, self._whole = cache(self._cut_up), cache(self._in_one_piece)
 
     def best(self, text: str) -> Reading:
@@ -138,7 +139,7 @@ class _Search:
                 yield Reading(JOIN * (form != text), said)
             for template in self.templates:
                 may_fit = (short_too or template.is_long) and (form == text or template.pieces[0])
-                if may_fit and self.tries < MOST_TRIES:
+                if may_fit and self.tries < MOST_TRIES and self.depth < MOST_DEPTH:
                     yield from (self._filled(template, each) for each in _values(form, template))
 
     def _filled(self, template: Template, values: Sequence[str]) -> Reading:
@@ -152,7 +153,9 @@ class _Search:
             elif f"`{field}`" in template.translation:
                 reading = _left_as_it_is(value)
             else:
+                self.depth += 1
                 reading = self.best(value)
+                self.depth -= 1
             if reading.text == value and len(value.split()) == 1:
                 reading = Reading(NAME * bool(reading.cost >= NAME), value)
             unpaired = any(value.count(a) != value.count(b) for a, b in ("()", "[]", "{}"))
