@@ -2,7 +2,9 @@
 
 import pytest
 
-from kestrel.course.language.catalogues import catalogue_path
+from kestrel.course.language.catalogues import catalogue_path, messages_in
+from kestrel.course.language.phrasebook import FIELD
+from kestrel.course.language.speaking import phrasebook, speaking
 from tools.translations import files
 from tools.translations.rules import faults
 from tools.translations.sources import files_by_catalogue
@@ -39,6 +41,19 @@ def test_no_translation_breaks_a_rule(name):
     current = [each for each in files.stored(name) if each.id and each.string and not each.fuzzy]
     broken = {x.id: list(faults(x.id, x.string, x.user_comments)) for x in current}
     assert current and {english: found for english, found in broken.items() if found} == {}
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if not name.startswith(("book-", "scr"))])
+def test_each_message_with_fields_is_found_again_in_the_text_that_it_makes(name):
+    """With the catalogues that are read beside it, any of which could take its words."""
+    with speaking("zh", name):
+        book = phrasebook()
+    made = (
+        FIELD.sub(lambda field: f"{field[0][2:-1]}7", english)
+        for english, chinese in messages_in("zh", name).items()
+        if FIELD.search(english) and chinese != english
+    )
+    assert [text for text in made if book.read(text).cost >= 1] == []
 
 
 def test_a_changed_paragraph_is_listed_and_keeps_its_old_translation_as_fuzzy(

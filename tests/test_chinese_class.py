@@ -5,7 +5,19 @@ from random import Random
 
 import nbformat
 import pytest
-from grading_kit import CANVAS, answered, grade, kestrel, no_kernels, table, write  # noqa: F401
+from grading_kit import (
+    CANVAS,
+    MOODLE,
+    RIGHT,
+    answered,
+    grade,
+    kestrel,
+    no_kernels,  # noqa: F401
+    notebook,
+    table,
+    write,
+    zipped,
+)
 
 from kestrel.course import begin
 from kestrel.course.grading.essays import PROMPT, essays_in
@@ -27,8 +39,8 @@ def chapters(tmp_path_factory):
 
 
 def code_of(path):
-    nbformat.validate(notebook := nbformat.read(path, as_version=4))
-    return {cell.id: cell.source for cell in notebook.cells if cell.cell_type == "code"}
+    nbformat.validate(chapter := nbformat.read(path, as_version=4))
+    return {cell.id: cell.source for cell in chapter.cells if cell.cell_type == "code"}
 
 
 def test_a_chinese_chapter_has_the_english_code_and_one_cell_more(chapters):
@@ -120,6 +132,21 @@ def test_chinese_papers_have_the_english_key_and_are_marked(tmp_path):
     work = write(tmp_path / "work", {paper.name: answered(paper, *answers)})
     rows = grade(work, "--exam", tmp_path / "zh/exam.py")
     assert {name: row["result"] for (_, name), row in rows.items()} == dict.fromkeys(own, "passed")
+
+
+@pytest.mark.usefixtures("no_kernels")
+def test_moodles_comment_and_a_late_penalty_are_in_chinese_and_replace_an_earlier_comment(tmp_path):
+    header, late = MOODLE.splitlines()[:2]
+    earlier = "<p>See me.</p><p>Marked by Kestrel: 0 out of 3.</p>"
+    roster = f'{header},Feedback comments\n{late},"{earlier}"\n'
+    export = {"Student One_7_assignsubmission_file/day02.ipynb": notebook(RIGHT)}
+    write(tmp_path, {"all.zip": zipped(export), "roster.csv": roster})
+    flags = f"--roster={tmp_path}/roster.csv", f"--report={tmp_path}/out", "--late=0.5"
+    grade(tmp_path / "all.zip", *flags, "--language=zh")
+    comment = table(tmp_path / "out/moodle.csv")[0]["Feedback comments"]
+    assert comment.startswith("<p>See me.</p><p>Kestrel 评分：得分 0.5，满分 3。</p>")
+    [page] = (tmp_path / "out/feedback").iterdir()
+    assert "得分 0.5，满分 3。作业迟交，扣了 0.5 分。" in page.read_text("utf-8")
 
 
 def test_an_essay_is_found_in_a_chinese_paper():

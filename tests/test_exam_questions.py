@@ -51,7 +51,7 @@ def test_a_choice_is_answered_by_its_letter(tmp_path):
         "'AB'": ("not right", f"{other} from A to C, not 'AB'."),
         "'D'": ("not right", f"{other} from A to C, not 'D'."),
         "2": ("not right", f"{other} from A to C, not 2."),
-        "''": ("not yet", "Fill in pick, then check it again."),
+        "''": ("not yet", "No answer was given."),
     }
     names = [f"S{n}" for n in range(len(expected))]
     papers = papers_of(tmp_path, CHOICE, "\n".join(["name", *names]))
@@ -67,6 +67,16 @@ def test_a_choice_is_answered_by_its_letter(tmp_path):
     write(tmp_path, {"exam.py": OPENING + f"[{CHOICE}]".replace('"one", "two"', '"two", "one"')})
     rows = grade(tmp_path / "class", *flags(tmp_path), status=1)
     assert set(results(rows, "pick").values()) == {"not graded"}
+
+
+def test_a_letter_without_quotes_and_a_neighbours_paper_are_named_as_such(tmp_path):
+    papers = papers_of(tmp_path, CHOICE, "name\nAda\nBo")
+    work = {"Ada.ipynb": answered(papers["Ada"], "pick = B"), "Bo.ipynb": answered(papers["Ada"])}
+    rows = grade(write(tmp_path / "class", work), *flags(tmp_path), status=1)
+    assert rows["Ada", "pick"]["feedback"] == "Its cell raised NameError: name 'B' is not defined"
+    assert rows["Bo", "pick"]["result"] == "not graded"
+    assert "It is the paper of Ada." in (tmp_path / "marks/summary.html").read_text("utf-8")
+    assert "Ada" not in (tmp_path / "marks/feedback/Bo.html").read_text("utf-8")
 
 
 def test_an_essay_holds_back_the_total_until_it_is_marked(tmp_path):

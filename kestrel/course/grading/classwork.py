@@ -133,9 +133,15 @@ class Classwork:
                 said = f"Its questions are not those that {self.exam.path.name} now gives."
                 return dict.fromkeys(self._questions(student), (NOT_GRADED, said))
             if not _is_theirs(student, work):
+                self._note_whose(student, work, work.paper.whose)
                 said = "It is not this student's own paper."
                 return dict.fromkeys(self._questions(student), (NOT_GRADED, said))
         return Marking(planned(work.cells, self.rules), asked, self.rules, self.examiner, self.home)
+
+    def _note_whose(self, student: Student, work: Submission, paper: str) -> None:
+        owners = [x.person.label for x in self.students if is_own(x.person, paper)]
+        said = f"It is the paper of {owners[0] if owners else 'someone else'}."
+        student.notices.append(Notice(work.student, work.notebook, said, is_private=True))
 
     def _fair(self, work: Submission, marks: dict[str, Mark]) -> dict[str, Mark]:
         doubts = work.doubts | dict.fromkeys(lacking(work, self.rules.chapters), NOT_IN_EDITION)

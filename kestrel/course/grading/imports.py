@@ -10,7 +10,7 @@ from kestrel.course.grading.adjust import TOTAL
 from kestrel.course.grading.gradebook import Entry, plain
 from kestrel.course.grading.roster import Roster
 from kestrel.course.grading.tables import key, read_number
-from kestrel.course.language.speaking import translate
+from kestrel.course.language.speaking import in_every_language, translate
 
 Table = list[list[str]]
 NEW_TITLE = "Kestrel"
@@ -22,7 +22,7 @@ ASSIGNMENT = {  # the heading of one that exists
         r"(?P<title>.+) \[Total Pts: (?P<points>[\d.,]+) ?(?P<kind>.*)\].*", re.I
     ),
 }
-OURS = "<p>Marked by Kestrel"  # what comes before it in a comment is the instructor's own
+OURS = "Marked by Kestrel"  # what comes before it in a comment is the instructor's own
 
 
 @dataclass(frozen=True)
@@ -116,10 +116,13 @@ def _comment(entry: Entry, existing: str) -> str:
         lines.append(translate(f"Late penalty: {plain(entry.penalty)}."))
     for name, weight in entry.weights.items():
         comment, points = entry.by_hand.comments.get(name), entry.points(name)
-        if comment or (points != weight and TOTAL not in entry.by_hand.points):
+        is_of_note = points != weight or wording.is_of_a_rubric(name)
+        if comment or (is_of_note and TOTAL not in entry.by_hand.points):
             verdict = "" if name in entry.by_hand.points else wording.verdict(entry, name)[:300]
-            said = comment or verdict
-            lines.append(f"{wording.row(name)}, {wording.share(points or 0, weight)}. {said}")
+            mark = wording.row(name) + wording.stop(",") + wording.share(points or 0, weight)
+            lines.append(mark + wording.stop(".") + (comment or verdict))
     paragraphs = "".join(f"<p>{escape(' '.join(line.split()))}</p>" for line in lines if line)
-    opening = f"{OURS}: {wording.total(entry)}</p>"
-    return existing.partition(OURS)[0] + opening + paragraphs
+    for ours in in_every_language(OURS):
+        existing = existing.partition(f"<p>{ours}")[0]
+    opening = translate(OURS) + wording.stop(":") + translate(wording.total(entry))
+    return f"{existing}<p>{opening}</p>{paragraphs}"

@@ -26,7 +26,7 @@ from kestrel.course.grading.values import MOST_BYTES
 
 START_SECONDS = 300
 MOST_CHECKS = 1000  # in one cell. Each gives it more time
-ENDED = "crashed", "Python stopped while it ran this."
+ENDED = "crashed", "Python stopped while it ran your code."
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from kestrel.course.grading.home import Home
 from kestrel.course.grading.judge import MAX_FEEDBACK, NOT_GRADED, RECORDER, REFUSED, VALUE
 from kestrel.course.grading.kernel import Kernel, Limits, Stopped, started
 from kestrel.course.grading.keyboard import NO_INPUT
-from kestrel.course.grading.notebook import Cell
+from kestrel.course.grading.notebook import BINDING, Cell
 from kestrel.course.grading.skipping import Step, steps
 from kestrel.course.manifest import CHAPTERS
 from kestrel.model.hub import DEFAULT_MODEL, locate
@@ -54,6 +54,7 @@ class Marking:
         self.stopped_cells: dict[str, Mark] = {}
         self.verdicts: dict[str, Mark] = {}
         self.failures: dict[str, Mark] = {}  # of exercises whose cell did not reach its check
+        self.unrun: dict[str, Mark] = {}  # by each name that a failed cell would have made
         self.troubles: list[tuple[str, str]] = []  # code that this machine could not run, and why
         self.last: Mark = NOT_GRADED, ""
 
@@ -75,7 +76,7 @@ class Marking:
 
     def _run_all(self, kernel: Kernel) -> Mark | None:
         """Return why the kernel ended, if it did."""
-        self.verdicts, self.failures, self.troubles = {}, {}, []
+        self.verdicts, self.failures, self.unrun, self.troubles = {}, {}, {}, []
         try:
             for step in self.plan:
                 self._run(kernel, step, step.cell.checks)
@@ -111,6 +112,7 @@ class Marking:
             raise
         if failure:
             self.failures |= dict.fromkeys([*checks, *checking], failure)
+            self.unrun |= dict.fromkeys(map("".join, BINDING.findall(code)), failure)
             is_books = code in self.stopped_cells and not step.is_students
             if is_books or MACHINE_LACKS.search(failure[1]):
                 self.troubles.append((code, failure[1]))
@@ -128,6 +130,9 @@ class Marking:
         """What this machine lacks is not charged to the student."""
         if mark[0] == VALUE:
             mark = self.examiner.judge(name, self.asked[name], mark[1])
+        if self.asked[name] and mark[0] == "not yet":  # a paper has no checks to say why
+            failure = self.unrun.get(name, mark)
+            mark = ("not yet", "No answer was given.") if failure[0] == "not yet" else failure
         state, feedback = mark
         causes = [feedback] if MACHINE_LACKS.search(feedback) else []
         for missing in re.findall(r"NameError: name '(\w+)'", feedback):

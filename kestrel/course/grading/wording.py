@@ -3,6 +3,7 @@
 from kestrel.course.grading.gradebook import WHY_NO_TOTAL, Entry, plain
 from kestrel.course.grading.notebook import day_of_exercise
 from kestrel.course.grading.projects.rubrics import RUBRICS
+from kestrel.course.language.phrasebook import FULL_WIDTH
 from kestrel.course.language.speaking import catalogue_of, is_english, speaking, translate
 from kestrel.course.quiz.translating import day_of_question
 
@@ -10,8 +11,13 @@ CATALOGUE = "feedback"
 FEEDBACK_ON, FROM_INSTRUCTOR = "Feedback on", "From your instructor:"
 
 
+def stop(mark: str) -> str:
+    """Punctuation, with the space after it."""
+    return f"{mark} " if is_english() else FULL_WIDTH[mark]
+
+
 def total(entry: Entry) -> str:
-    return translate(f"{plain(entry.total)} out of {plain(entry.out_of)}.")
+    return f"{plain(entry.total)} out of {plain(entry.out_of)}."
 
 
 def standing(entry: Entry) -> str:
@@ -36,13 +42,17 @@ def day(name: str) -> str:
 
 def row(name: str) -> str:
     """A rubric's row has words for a name. An exercise's name is code."""
-    return translate(name) if any(name in each.rows for each in RUBRICS.values()) else name
+    return translate(name) if is_of_a_rubric(name) else name
+
+
+def is_of_a_rubric(name: str) -> bool:
+    return any(name in each.rows for each in RUBRICS.values())
 
 
 def result(entry: Entry, name: str) -> str:
     said = "marked by your instructor" if name in entry.by_hand.points else entry.mark(name)[0]
     if (points := entry.points(name)) is not None:
-        said += f", {share(points, entry.weights[name])}"
+        return translate(said) + stop(",") + share(points, entry.weights[name])
     return translate(said)
 
 

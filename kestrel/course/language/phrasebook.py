@@ -176,7 +176,7 @@ def _values(text: str, template: Template) -> Iterator[list[str]]:
     first, *others = template.pieces
     if text.startswith(first):
         rest, (*_, before, after) = text[len(first) :], template.pieces
-        is_open = not after and before.endswith((". ", "\n"))
+        is_open = not after and before.endswith((". ", "** ", "\n"))
         bare = (x for x in _splits(rest + before[-1], others) if not x[-1]) if is_open else ()
         found = islice(chain(bare, _splits(rest, others)), MOST_SPLITS)
         yield from (each for each in found if template.is_long or any(each))
