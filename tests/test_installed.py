@@ -91,6 +91,11 @@ def test_lab_copies_the_wheels_chapters_and_serves_them(command, tmp_path, monke
     assert len(list(command.parents[1].rglob("*.ipynb"))) == len(DAYS)
 
 
+def test_the_wheel_has_the_chinese_edition(command, tmp_path):
+    subprocess.check_call([command, "lab", tmp_path / "zh", "--language", "zh", "--copy-only"])
+    assert "第 8 天：循环分块" in (tmp_path / "zh" / DAYS[8].notebook).read_text("utf-8")
+
+
 class Terminal:
     def __init__(self, *words):
         env = os.environ | {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}

@@ -41,7 +41,9 @@ def python_messages(source: str) -> Iterator[tuple[str, list[str]]]:
         first, *others = HOLES.split(text)
         numbered = first + "".join(f"{{v{place}}}{rest}" for place, rest in enumerate(others))
         for passage in _passages(numbered):
-            if has_words(passage) and not CODE_LIKE.fullmatch(re.sub("<a .*?>", "", passage)):
+            if has_words(passage) and not CODE_LIKE.fullmatch(
+                re.sub("<a .*?>|`.*?`", "x", passage)
+            ):
                 yield _renumbered(passage, expressions)
 
 
