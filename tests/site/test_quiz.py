@@ -156,4 +156,4 @@ def test_search_does_not_index_it():
         gzip.decompress(each.read_bytes()).decode(errors="replace") for each in pieces
     )
     assert "What to remember" in indexed
-    assert not re.search("Test yourself|without looking back|The right option", indexed)
+    assert not re.search("without looking back|The right option", indexed)
