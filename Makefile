@@ -110,7 +110,8 @@ book: $(READY) $(WEB) ## Run every chapter, and build the site in _build/html
 pages: $(READY) $(WEB) ## Build the site again, with the outputs of the last run
 	$(VENV)/bin/jupyter-book build . --all --warningiserror --keep-going
 	$(RUN) -m tools.book.edition zh
-	mkdir -p _build/html/benchmarks && cp benchmarks/gpu_run.ipynb _build/html/benchmarks/
+	for folder in _build/html/benchmarks _build/html/zh/benchmarks; do \
+		mkdir -p $$folder && cp benchmarks/gpu_run.ipynb $$folder/ || exit; done
 
 read: $(READY) ## Serve the built site to this machine, at http://127.0.0.1:8000
 	@test -f _build/html/index.html || $(MAKE) book

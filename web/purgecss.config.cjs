@@ -1,4 +1,4 @@
-// What may use a rule of the theme's style sheet. The paths are those of the built site.
+// What may use a rule of a style sheet that is not ours. The paths are those of the built site.
 module.exports = {
   content: [
     "*.html",
