@@ -133,7 +133,8 @@ class _Search:
         if short_too and (counted := COUNTED.fullmatch(text)) and counted[2] != text:
             cost, said = self._whole(counted[2], short_too)
             yield Reading(cost + NAME, counted[1] + said + counted[3])
-        for form in dict.fromkeys([text, text[:1].swapcase() + text[1:]]):
+        first = text[:1].swapcase() if " " in text else text[:1].lower()  # `main` is not "Main"
+        for form in dict.fromkeys([text, first + text[1:]]):
             if form in self.messages and (short_too or _is_long(form)):
                 said = text if self.messages[form] == form else self.messages[form]
                 yield Reading(JOIN * (form != text), said)
