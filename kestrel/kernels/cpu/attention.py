@@ -160,6 +160,20 @@ def merge(whole: ndarray, parts: ndarray, row: int) -> None:
 
 
 @kernel
+def start_tile(heads: ndarray, group: int, job: ndarray, whole: ndarray) -> ndarray:
+    """Empty a job's parts, and return its queries as [dim, ROWS], divided by sqrt(dim)."""
+    dim = heads.shape[2]
+    queries, scale = np.zeros((dim, ROWS), np.float32), np.float32(1 / np.sqrt(dim))
+    for row in range(job[QUERIES]):
+        token, member = divmod(job[FIRST] + row, group)
+        query = heads[token, job[HEAD] * group + member]
+        for d in range(dim):  # with the constant ROWS as the stride, LLVM makes a slow scatter
+            put(queries, d * len(whole) + row, query[d] * scale)
+        whole[row], whole[row, MAXIMUM] = 0, -np.inf
+    return queries
+
+
+@kernel
 def attend(
     heads: ndarray, cache: ndarray, scales: ndarray | None, positions: ndarray, table: ndarray,
     job: ndarray, whole: ndarray,
@@ -167,14 +181,9 @@ def attend(
     """A tile of queries that share a KV head. Query q is member q % group of token q // group."""
     head, first, rows = job[HEAD], job[FIRST], job[QUERIES]
     start, stop = job[START], job[STOP]
-    group, dim = heads.shape[1] // cache.shape[1] - 2, heads.shape[2]
-    queries, scores = np.zeros((dim, ROWS), np.float32), np.empty((ROWS, PITCH), np.float32)
+    group = heads.shape[1] // cache.shape[1] - 2
+    queries, scores = start_tile(heads, group, job, whole), np.empty((ROWS, PITCH), np.float32)
     parts = np.zeros(whole.shape, np.float32)
-    for row in range(rows):
-        token, member = divmod(first + row, group)
-        for d in range(dim):
-            queries[d, row] = heads[token, head * group + member, d] * np.float32(1 / np.sqrt(dim))
-        whole[row], whole[row, MAXIMUM] = 0, -np.inf
 
     for begin in range(start, stop, SPAN):
         end = min(begin + SPAN, stop)
@@ -218,11 +227,16 @@ def plan(positions: ndarray, starts: ndarray, kv_heads: int, group: int) -> ndar
 
 
 @kernel
-def finish(jobs: ndarray, parts: ndarray, group: int, out: ndarray) -> None:
-    """Merge each tile's jobs in order, and divide by the sum of the weights."""
+def finish(jobs: ndarray, parts: ndarray, group: int, several: bool, out: ndarray) -> None:
+    """Merge each tile's jobs in order, and divide by the sum of the weights.
+
+    A tile of `several` tokens has one job, so its thread finishes it at once. The others wait.
+    """
     whole = parts[0]
     for index in range(len(jobs)):
         job = jobs[index]
+        if (job[QUERIES] > group) != several:
+            continue
         head, first, rows, start = job[HEAD], job[FIRST], job[QUERIES], job[START]
         if start == 0:
             whole = parts[index]
@@ -251,4 +265,5 @@ def attention(
             if jobs[index, WORK_BEFORE] * threads // work == thread:
                 table = tables[jobs[index, SEQUENCE]]
                 attend(heads, cache, scales, positions, table, jobs[index], parts[index])
-    finish(jobs, parts, group, out)
+                finish(jobs[index : index + 1], parts[index:], group, True, out)
+    finish(jobs, parts, group, False, out)

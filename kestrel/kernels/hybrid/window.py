@@ -24,14 +24,9 @@ def attend(
 ) -> None:  # fmt: skip
     """A tile of queries that share a KV head. It reads no block that has left their windows."""
     head, first, rows, stop = job[paged.HEAD], job[paged.FIRST], job[paged.QUERIES], job[paged.STOP]
-    group, dim = heads.shape[1] // cache.shape[1] - 2, heads.shape[2]
-    queries, scores = np.zeros((dim, ROWS), np.float32), np.zeros((ROWS, PITCH), np.float32)
-    parts, scale = np.zeros(whole.shape, np.float32), np.float32(1 / np.sqrt(dim))
-    for row in range(rows):
-        token, member = divmod(first + row, group)
-        for d in range(dim):
-            queries[d, row] = heads[token, head * group + member, d] * scale
-        whole[row], whole[row, paged.MAXIMUM] = 0, -np.inf
+    group = heads.shape[1] // cache.shape[1] - 2
+    queries = paged.start_tile(heads, group, job, whole)
+    scores, parts = np.zeros((ROWS, PITCH), np.float32), np.zeros(whole.shape, np.float32)
 
     begin = max(job[paged.START], positions[first // group] + 1 - window)
     while begin < stop:
@@ -97,4 +92,5 @@ def window_attention(
             if middle * threads // (2 * work) == thread:
                 table = tables[jobs[index, paged.SEQUENCE]]
                 attend(heads, cache, window, positions, table, jobs[index], parts[index])
-    paged.finish(jobs[:count], parts, group, out)
+                paged.finish(jobs[index : index + 1], parts[index:], group, True, out)
+    paged.finish(jobs[:count], parts, group, False, out)

@@ -24,7 +24,9 @@ def round_row(x: ndarray, row: int, bits: int, rounded: ndarray, offsets: ndarra
         values = load_part(x, row * inputs + group * GROUP, GROUP, inputs - group * GROUP)
         sizes = maximum(values, 0 - values)
         top = largest(sizes + partners(sizes) if PAIRED else sizes)
-        rounded[group, row, STEP] = step = top / np.float32(127)
-        codes = values * (np.float32(1) / step) + WHOLE
+        rounded[group, row, STEP] = top / np.float32(127)
+    for group in range(cdiv(inputs, GROUP)):  # two short loops overlap better than one long one
+        values = load_part(x, row * inputs + group * GROUP, GROUP, inputs - group * GROUP)
+        codes = values * (np.float32(1) / rounded[group, row, STEP]) + WHOLE
         store_bytes(rounded, (group * rounded.shape[1] + row) * INPUT_WORDS, codes)
         offsets[group, row, OFFSET] = -int(sum_lanes(codes - WHOLE)) << bits - 1

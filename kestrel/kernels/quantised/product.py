@@ -75,6 +75,8 @@ def products(bits: int, instruction: str) -> tuple[Product, Product]:
                     store(sums, row * LANES, 0, zeros(1, LANES))
                 whole = (end - first) // tall * tall
                 for group in range(groups):
+                    for row in range(first + group, end, groups):  # its stores would all miss
+                        prefetch(out, row * outputs + panel * LANES)
                     weights = _fetch(panels, panel * words + group * record, bits, AHEAD)
                     at, tile = (group * rows + first) * INPUT_WORDS, zeros(tall, LANES)
                     add_rows(rounded, at, 0, whole, weights, bits, how, tile, sums)
