@@ -2,17 +2,16 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 from pathlib import Path
 
 from typer import Exit
 
+from kestrel.cli._grade_job import Job
 from kestrel.cli._grade_notes import say, tell_of_files
+from kestrel.cli._teaching import saying_why_not, writing
 from kestrel.course.grading.adjust import TOTAL, Adjustment, read_adjustments
 from kestrel.course.grading.gradebook import WHY_NO_TOTAL, entries_of, plain
 from kestrel.course.grading.judge import NOT_GRADED
-from kestrel.course.grading.late import LateRule
-from kestrel.course.grading.marking import Rules
 from kestrel.course.grading.notices import Notice
 from kestrel.course.grading.outputs import write_table
 from kestrel.course.grading.projects.entry import ProjectEntry
@@ -20,38 +19,47 @@ from kestrel.course.grading.projects.mark_sheet import read_sheet, sheet_rows
 from kestrel.course.grading.projects.measuring import Measurement
 from kestrel.course.grading.projects.project_class import ProjectClass
 from kestrel.course.grading.projects.records import Records, digest_of
-from kestrel.course.grading.projects.rubrics import Rubric
-from kestrel.course.grading.roster import Roster
+from kestrel.course.grading.projects.rubrics import RUBRICS, Rubric
+from kestrel.course.grading.report import write_report
+from kestrel.course.grading.sandbox import require_hidden
 from kestrel.course.grading.students import Student
 
 MOST_JOBS = 8  # the benches run in this one process, which more kernels would only wait for
 
 
-def mark_project(
-    rubric: Rubric,
-    *,
-    hand_ins: Path,
-    kept: Path,
-    sheet: Path,
-    roster: Roster,
-    adjust: Path | None,
-    rule: LateRule | None,
-    due: datetime | None,
-    encoding: str | None,
-    rules: Rules,
-    jobs: int,
+def grade_project(job: Job, number: int, report: Path, sheet: Path | None) -> None:
+    kept = report.parent / f"{report.resolve().name}-marking"
+    sheet = sheet or kept / "sheet.csv"
+    if job.rules.is_sandboxed:
+        require_hidden([kept])
+    if kept.resolve().is_relative_to(job.hand_ins.resolve()):
+        raise ValueError(
+            f"The secret would be among the hand-ins. Move --report out of {job.hand_ins}."
+        )
+    with saying_why_not(kept):
+        marks, notices = _mark(job, RUBRICS[number], kept, sheet)
+    title = job.title or f"Project {number}"
+    with writing(report):
+        write_report(
+            report, marks, notices, job.roster, job.column, title, "project.html", job.language
+        )
+    _tell_what_is_left(marks, sheet, job.has_roster)
+
+
+def _mark(
+    job: Job, rubric: Rubric, kept: Path, sheet: Path
 ) -> tuple[list[ProjectEntry], list[Notice]]:
     """Every file of the instructor's is read, and so checked, before any student's code runs."""
     with tempfile.TemporaryDirectory() as scratch:
-        work = ProjectClass(hand_ins, Path(scratch), rubric, roster)
+        work = ProjectClass(job.hand_ins, Path(scratch), rubric, job.roster)
         students = [each for each in work.students if each.is_someone]
         records = Records(kept, rubric.number)
         is_blank = not sheet.exists() or digest_of(sheet) == records.blank_sheet
-        typed = {} if is_blank else read_sheet(sheet, rubric, students, encoding)
-        by_hand = _joined(typed, read_adjustments(adjust, students, rubric.rows, encoding))
-        entries = entries_of(students, rubric.rows, by_hand, rule, due)
+        typed = {} if is_blank else read_sheet(sheet, rubric, students, job.encoding)
+        by_hand = _joined(typed, read_adjustments(job.adjust, students, rubric.rows, job.encoding))
+        entries = entries_of(students, rubric.rows, by_hand, job.late, job.due)
         measured: dict[Student, Measurement] = {}
-        for student, each, found in work.measure(rules, records, min(jobs, MOST_JOBS)):
+        for student, each, found in work.measure(job.rules, records, min(job.at_once, MOST_JOBS)):
             measured[student], most = found, rubric.rows[rubric.measured]
             say(f"{plain(found.marks(rubric)) or '?'} of {most}, {found.result}  {each.notebook!r}")
     # It may have been filled in while the benches ran.
@@ -84,7 +92,7 @@ def _joined(
     return joined
 
 
-def tell_what_is_left(entries: Sequence[ProjectEntry], sheet: Path, has_roster: bool) -> None:
+def _tell_what_is_left(entries: Sequence[ProjectEntry], sheet: Path, has_roster: bool) -> None:
     """End with status 1 if the grader left something undone. An empty sheet is no fault."""
     begun = any(each.by_hand.points for each in entries)
     for each in entries:

@@ -8,7 +8,8 @@ from typing import Annotated
 
 from typer import Option
 
-from kestrel.cli.grade import ROSTER, Encoding, _course_extra, _writing, exam
+from kestrel.cli._teaching import ROSTER, Encoding, course_extra, writing
+from kestrel.cli.exam import exam
 from kestrel.cli.shell import app, notes
 
 VARIANTS, MOST_VARIANTS = 30, 200
@@ -66,7 +67,7 @@ def quiz(
 def _write_file(
     days: list[int], format: Format, out: Path, seed: str, count: int, title: str | None
 ) -> None:
-    with _course_extra():
+    with course_extra():
         from kestrel.course.grading.notices import days_text
         from kestrel.course.grading.outputs import write_file
         from kestrel.course.quiz.bank import generators_of
@@ -89,7 +90,7 @@ def _write_file(
             if (found := len(groups[name])) < count:
                 notes.print(f"{name} has only {found} variants that are not on the site.")
     content = content_of(title, groups)
-    with _writing(out):
+    with writing(out):
         write_file(out, content)
     notes.print(f"It has {len(groups)} questions, and their answers. Its secret seed is {seed}")
 
@@ -97,7 +98,7 @@ def _write_file(
 def _write_papers(
     days: list[int], out: Path, seed: str, roster: Path, reply_to: Path | None, encoding: str | None
 ) -> None:
-    with _course_extra():
+    with course_extra():
         from kestrel.course.grading.outputs import write_file
         from kestrel.course.quiz.exam_file import exam_source
 
