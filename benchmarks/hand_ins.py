@@ -38,7 +38,7 @@ HABITS: dict[str, Habit] = {
     "raises before the check": lambda code, name, check: [f"{code}\nprint(no_such_name)\n{check}"],
     "spoils it before the check": lambda code, name, check: [code, f"{name} = -4", check],
     "spoils it after the check": lambda code, name, check: [f"{code}\n{check}", f"{name} = -4"],
-    "mends a first try": lambda code, name, check: [f"{name} = -4\n{check}", f"{code}\n{check}"],
+    "fixes a first try": lambda code, name, check: [f"{name} = -4\n{check}", f"{code}\n{check}"],
 }
 
 

@@ -197,7 +197,7 @@ def test_progress_names_a_failing_part_and_what_to_do(some, source):
     states = {row["name"]: row["state"] for row in json.loads(kestrel("progress", "--json").stdout)}
     found = [states[name] for name in ("MyBlockPool", "plan_step", "fingerprints")]
     assert found == ["yours", "ours", "failing"]
-    assert "Next: mend fingerprints, in notebooks/day24" in kestrel("progress").stdout
+    assert "Next: fix fingerprints, in notebooks/day24" in kestrel("progress").stdout
 
 
 def test_progress_does_not_credit_a_store_that_does_not_run(some):

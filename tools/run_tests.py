@@ -84,7 +84,7 @@ def repeated(chapter: NotebookNode, seed: int = 0) -> NotebookNode:
     """Each cell twice at once, and then each once more, from the last to the first.
 
     If a cell uses an engine, or state from an earlier cell, Stop cuts its first run short.
-    Going backwards, a cell meets what all the later cells left, and no earlier one has mended it.
+    Going backwards, a cell meets what all the later cells left, and no earlier one has fixed it.
     """
     code = [cell for cell in chapter.cells if cell.cell_type == "code"]
     cells = [new_code_cell("%load_ext tools.stopping")]

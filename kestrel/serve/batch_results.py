@@ -18,7 +18,7 @@ from kestrel.base.private import private
 from kestrel.serve.batch_files import ID_PREFIX
 
 OURS = f'{{"id":"{ID_PREFIX}'.encode()  # how every line of the output starts
-# Faults that another flag can mend: --served-model-name, --ignore-field or --max-model-len.
+# Faults that another flag can fix: --served-model-name, --ignore-field or --max-model-len.
 OF_THE_COMMAND = "model_not_found", "unsupported_parameter", "context_length_exceeded"
 
 
@@ -90,7 +90,7 @@ def open_results(path: Path, requests: Path, ids: Collection[str]) -> Iterator[R
                 f"{path} has a result for line {min(map(_number, answered))}, which is not the "
                 f"same in {requests} now. Name a new file, or delete that result."
             )
-        for id_ in strays:  # a row that failed, and has been mended or removed
+        for id_ in strays:  # a row that failed, and has been fixed or removed
             del results.line_of[id_], results.failures[id_]
         os.close(private(os.fspath(path), os.O_RDONLY))
         file.truncate(whole)

@@ -184,7 +184,7 @@ class EngineLoop:
         mail: Mail = [(job, ApiError(status, message)) for job in self.jobs]
         try:
             self.engine.abort(*(request for job in self.jobs for request in job.requests))
-        finally:  # even if the engine is past mending, its clients must hear
+        finally:  # even if the engine is beyond repair, its clients must hear
             self._post(mail)
 
     def _post(self, mail: Mail) -> None:

@@ -22,7 +22,7 @@ def stored(name: str) -> Catalog:
 
 
 def updated(name: str) -> Catalog:
-    """A message that has changed keeps its old translation, as fuzzy, to be mended."""
+    """A message that has changed keeps its old translation, as fuzzy, to be fixed."""
     catalogue = stored(name)
     catalogue.update(template(name))
     for message in catalogue:

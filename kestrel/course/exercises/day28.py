@@ -231,7 +231,7 @@ EXERCISES = [
         ),
         hints=("Blocks 0 to 6 are loaded. Every block that is computed is saved again.",),
         explanation="The first start loads 7 blocks and computes 641 - 112 = 529 tokens, which "
-        "mends both files. The second loads all 40, and computes 1.",
+        "fixes both files. The second loads all 40, and computes 1.",
     ),
     Exercise(
         name="damaged_blocks",

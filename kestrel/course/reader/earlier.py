@@ -1,6 +1,6 @@
 """An answer may call the reader's earlier answers of that day. Its saved file holds no copy.
 
-A copy would stay wrong after the earlier answer was mended. So one that is a method of the engine
+A copy would stay wrong after the earlier answer was fixed. So one that is a method of the engine
 is called as that method, wherever it stands in the chapter. Any other comes from `my_part`.
 """
 

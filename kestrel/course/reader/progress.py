@@ -49,7 +49,7 @@ def where_a_product_runs() -> str:
 
 
 def what_next(standings: list[Standing]) -> str:
-    for state, verb in (("failing", "mend"), ("ours", "write")):
+    for state, verb in (("failing", "fix"), ("ours", "write")):
         if first := next((s for s in standings if s.state == state), None):
             return f"Next: {verb} {first.name}, in notebooks/{DAYS[first.day].notebook}."
     return "Every part is yours. Next: kestrel serve --mine"

@@ -114,7 +114,7 @@ def load_checked(day: int, exercise: Exercise, again: bool = False) -> Any:
             # That says nothing of the answer, so it gets no verdict, here or on another machine.
             raise ValueError(f"{path} needs PyTorch. Write it in NumPy to run it here.") from None
         record_check(path, Verdict("not right", str(error)))
-        advice = "Mend the file, or check the exercise again, or move the file away to use ours."
+        advice = "Fix the file, or check the exercise again, or move the file away to use ours."
         raise ValueError(f"{error}\n{advice}") from None
     if again or not has_passed(path, exercise.values_only):
         with redirect_stdout(StringIO()):

@@ -30,7 +30,7 @@ def judged(day: int | None, exercise: Exercise, answer: Any) -> Verdict:
     if (verdict := exercise.judge(answer)).state != "passed":
         for other in uses.others:
             if fault := _fault_of(day, other, home.namespace):
-                return Verdict("not yet", f"It uses your `{other.name}`. Mend that first: {fault}")
+                return Verdict("not yet", f"It uses your `{other.name}`. Fix that first: {fault}")
     return verdict
 
 
