@@ -33,8 +33,9 @@ def with_solution(tiny, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.1)])
 def test_paged_attention_runs_the_model(with_solution, make, dtype, tolerance):
-    results = with_solution(21, "paged_attention", dtype=dtype).generate(PROMPTS, greedy(4))
-    ours = make(dtype=dtype, kernels="cpu")
+    options = {"dtype": dtype, "kernels": "cpu"}  # other sets round, and enlarge small differences
+    results = with_solution(21, "paged_attention", **options).generate(PROMPTS, greedy(4))
+    ours = make(**options)
     for found, right in zip(results, ours.generate(PROMPTS, greedy(4)), strict=True):
         assert found.token_ids == right.token_ids
         np.testing.assert_allclose(found.logprobs, right.logprobs, atol=tolerance)

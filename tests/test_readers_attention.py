@@ -41,7 +41,7 @@ def test_a_tile_function_takes_the_place_of_paged_attention():
 
 def test_the_references_give_our_bits_in_mixed_steps(tiny, make):
     mine = my_engine(model=tiny, dtype="bfloat16", block_size=4, max_num_batched_tokens=36)
-    ours = make(dtype="bfloat16", kernels="cpu")
+    ours = make(dtype="bfloat16")
     alone = [bits(ours.generate([ids], greedy(6))[0]) for ids in PROMPTS]
     assert [bits(result) for result in mine.generate(PROMPTS, greedy(6))] == alone
 
